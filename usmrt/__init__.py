@@ -1,0 +1,1 @@
+"""Unified shared memory for HIP kernels."""

@@ -1,0 +1,51 @@
+"""What usmrt raises. Each class is also the built-in exception that fits it."""
+
+
+class Error(Exception):
+    """The base of every usmrt exception."""
+
+
+class CompileError(Error, RuntimeError):
+    """Source did not compile, or there is no compiler. `log` is the compiler's output."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(f"{message}\n{log}" if log else message)
+        self.log = log
+
+
+class ArgumentError(Error, TypeError, ValueError):
+    """An argument has the wrong type or value."""
+
+
+class UnknownNameError(ArgumentError, KeyError):
+    """A program has no kernel, struct or variable of that name."""
+
+    __str__ = Exception.__str__  # KeyError would quote the whole message
+
+
+class BadIndexError(ArgumentError, IndexError):
+    """An index does not fit the array."""
+
+
+class LaunchError(Error, ValueError):
+    """A launch's grid, block or shared memory is not possible on the device."""
+
+
+class PointerError(Error, ValueError):
+    """Memory was freed, belongs to another context, or cannot be reached from here."""
+
+
+class AllocationError(Error, MemoryError):
+    """Memory of that size cannot be had."""
+
+
+class KernelError(Error, RuntimeError):
+    """A kernel failed while it ran."""
+
+
+class DeviceError(Error, RuntimeError):
+    """A device is missing, closed or unable to do what was asked."""
+
+
+class HostAtomicsWarning(RuntimeWarning):
+    """A kernel uses atomics on host memory, where this device may lose them."""

@@ -1,0 +1,1 @@
+"""Adapters that wrap another adapter."""
