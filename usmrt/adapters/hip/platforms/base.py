@@ -1,0 +1,75 @@
+"""What a platform gives the adapter: a function table, a toolchain and capabilities."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+from ....adapter import DeviceInfo, Toolchain
+from ....errors import DeviceError
+from ..api import Api, Status
+
+_NOT_READY = int(Status.hipErrorNotReady)
+_SPIN_SECONDS = 1e-3  # a sleep overshoots by about 60 microseconds, which a short wait would feel
+_SLEEP_FRACTION = 1 / 64  # of the time already waited: the most by which a wait is late
+_LONGEST_SLEEP = 2e-3
+
+
+class Platform(ABC):
+    """The adapter calls hipInit before any method here. Any thread may call."""
+
+    name: str
+
+    updates_disturb_launches = False
+    """Changing a graph's node may alter a launch of that graph that has not finished."""
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
+
+    @abstractmethod
+    def describe(self, device: int, info: DeviceInfo) -> DeviceInfo:
+        """Amends what the table says about a device.
+
+        `info` describes a GPU, with the limits from its attributes. It has KERNELS, and
+        every other capability but CHECK that the attributes and the bound functions allow.
+        """
+
+    @abstractmethod
+    def toolchain(self, device: int, check: bool) -> Toolchain: ...
+
+    def activation(self, device: int) -> tuple[Callable[[int], int], int]:
+        """A C function, and the argument with which it makes the device current."""
+        return self.api.hipSetDevice, device
+
+    def prepare_function(self, function: int, dynamic_shared: int) -> None:
+        """Readies a kernel for launches with up to that much dynamic shared memory."""
+        return
+
+    def wait_event(self, event: int, timeout: float) -> int:
+        """hipEventQuery's status once the event has finished or `timeout` seconds have passed.
+
+        HIP's own wait can be neither timed nor interrupted, so this one polls.
+        `timeout` is above 0, and may be infinite.
+        """
+        query = self.api.hipEventQuery
+        start = time.perf_counter()
+        while True:
+            status: int = query(event)
+            if status != _NOT_READY:
+                return status
+            waited = time.perf_counter() - start
+            if waited >= timeout:
+                return status
+            if waited > _SPIN_SECONDS:
+                time.sleep(min(waited * _SLEEP_FRACTION, _LONGEST_SLEEP, timeout - waited))
+
+    def explain(self, status: int) -> str:
+        """More about a failed call, such as a kernel's fault. Asked on the thread that made it."""
+        return ""
+
+    def describe_allocation(self, address: int, nbytes: int, is_live: bool) -> None:
+        raise DeviceError(f"the {self.name} platform lacks the capability 'check'")
+
+    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]] | None) -> None:
+        raise DeviceError(f"the {self.name} platform lacks the capability 'check'")
