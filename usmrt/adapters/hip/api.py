@@ -26,6 +26,7 @@ class Status(IntEnum):
     hipSuccess = 0
     hipErrorInvalidValue = 1
     hipErrorOutOfMemory = 2
+    hipErrorDeinitialized = 4
     hipErrorInvalidConfiguration = 9
     hipErrorNoDevice = 100
     hipErrorNotFound = 500
@@ -42,6 +43,7 @@ class Status(IntEnum):
 class Attribute(IntEnum):
     hipDeviceAttributeConcurrentManagedAccess = 9
     hipDeviceAttributeHostNativeAtomicSupported = 15
+    hipDeviceAttributeIntegrated = 16
     hipDeviceAttributeManagedMemory = 24
     hipDeviceAttributeMaxBlockDimX = 26
     hipDeviceAttributeMaxBlockDimY = 27

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from ....adapter import DeviceInfo, Toolchain
 from ....errors import DeviceError
-from ..api import Api, Status
+from ..api import Api, Attribute, Status
 
 _NOT_READY = int(Status.hipErrorNotReady)
 _SPIN_SECONDS = 1e-3  # a sleep overshoots by about 60 microseconds, which a short wait would feel
@@ -20,9 +20,6 @@ class Platform(ABC):
     """The adapter calls hipInit before any method here. Any thread may call."""
 
     name: str
-
-    updates_disturb_launches = False
-    """Changing a graph's node may alter a launch of that graph that has not finished."""
 
     def __init__(self, api: Api) -> None:
         self.api = api
@@ -37,6 +34,11 @@ class Platform(ABC):
 
     @abstractmethod
     def toolchain(self, device: int, check: bool) -> Toolchain: ...
+
+    def has_attribute(self, device: int, attribute: Attribute) -> bool:
+        """A yes-or-no attribute. A runtime too old to know it says no."""
+        value = self.api.ffi.new("int*")
+        return self.api.hipDeviceGetAttribute(value, attribute, device) == 0 and value[0] != 0
 
     def activation(self, device: int) -> tuple[Callable[[int], int], int]:
         """A C function, and the argument with which it makes the device current."""
@@ -63,6 +65,10 @@ class Platform(ABC):
                 return status
             if waited > _SPIN_SECONDS:
                 time.sleep(min(waited * _SLEEP_FRACTION, _LONGEST_SLEEP, timeout - waited))
+
+    def can_update_graph(self, changes_kernel: bool, updates_so_far: int) -> bool:
+        """Whether a kernel node may be changed in place. If not, the graph is built again."""
+        return True
 
     def explain(self, status: int) -> str:
         """More about a failed call, such as a kernel's fault. Asked on the thread that made it."""

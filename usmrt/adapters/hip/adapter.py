@@ -1,0 +1,404 @@
+"""`usmrt.Adapter` over the table of HIP functions. Nothing here knows a vendor."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Sequence
+
+from ...adapter import (
+    CHECK,
+    DEVICE_HEAP,
+    GRAPHS,
+    MANAGED_MEMORY,
+    MIRRORED_MEMORY,
+    Adapter,
+    Advice,
+    Command,
+    Copy,
+    DeviceInfo,
+    Fill,
+    Function,
+    Launch,
+    Memory,
+    Mirror,
+    NativeLaunch,
+    NodeCommand,
+    Toolchain,
+)
+from ...errors import (
+    AllocationError,
+    ArgumentError,
+    DeviceError,
+    LaunchError,
+    PointerError,
+    UnknownNameError,
+)
+from . import commands, devices, host_memory, mirrors
+from .api import Attribute, Constant, MemoryAdvice, Status
+from .driver import Driver
+from .graphs import Graph
+from .platforms.base import Platform
+
+_NOT_READY = int(Status.hipErrorNotReady)
+_ANY_DIRECTION = int(Constant.hipMemcpyDefault)
+_PINNED_FLAGS = (
+    Constant.hipHostMallocPortable | Constant.hipHostMallocMapped | Constant.hipHostMallocCoherent
+)
+_ALLOCATORS: dict[str, tuple[str, tuple[int, ...]]] = {
+    "device": ("hipMalloc", ()),
+    "managed": ("hipMallocManaged", (Constant.hipMemAttachGlobal,)),
+    "pinned": ("hipHostMalloc", (_PINNED_FLAGS,)),
+}
+_FILLS = {1: "hipMemsetD8Async", 2: "hipMemsetD16Async", 4: "hipMemsetD32Async"}
+_ADVICE = {
+    "read_mostly": MemoryAdvice.hipMemAdviseSetReadMostly,
+    "unset_read_mostly": MemoryAdvice.hipMemAdviseUnsetReadMostly,
+    "preferred_location": MemoryAdvice.hipMemAdviseSetPreferredLocation,
+    "unset_preferred_location": MemoryAdvice.hipMemAdviseUnsetPreferredLocation,
+    "accessed_by": MemoryAdvice.hipMemAdviseSetAccessedBy,
+    "unset_accessed_by": MemoryAdvice.hipMemAdviseUnsetAccessedBy,
+}
+
+
+class HipAdapter(Adapter):
+    def __init__(self, platform: Platform) -> None:
+        self.name = platform.name
+        self._platform = platform
+        self._api = platform.api
+        self._driver = driver = Driver(platform)
+        self._activate = driver.activate
+        indices = range(driver.device_count)
+        self._devices = tuple(devices.describe(driver, index) for index in indices)
+        self._max_pitch = min(
+            driver.attribute(index, Attribute.hipDeviceAttributeMaxPitch) for index in indices
+        )
+        self._module_code: dict[int, bytes] = {}  # AMD's runtime reads it after loading
+        self._graphs: dict[int, Graph] = {}
+        self._graph_numbers = itertools.count(1)
+
+    def devices(self) -> Sequence[DeviceInfo]:
+        return self._devices
+
+    def _require(self, device: int, capability: str) -> None:
+        self._driver.check_device(device)
+        if capability not in self._devices[device].capabilities:
+            self._lacks(capability)
+
+    # Memory
+
+    def allocate(self, device: int, memory: Memory, nbytes: int) -> int:
+        if memory not in _ALLOCATORS:
+            raise ArgumentError(f"memory is one of {', '.join(_ALLOCATORS)}, not {memory!r}")
+        if memory == "managed":
+            if devices.managed_memory_is_forbidden():
+                raise DeviceError("USMRT_MANAGED=0 forbids managed memory")
+            self._require(device, MANAGED_MEMORY)
+        if not 0 < nbytes < 2**63:
+            raise AllocationError(f"cannot allocate {nbytes} bytes")
+        self._activate(device)
+        if memory == "pinned" and self._devices[device].is_gpu:
+            host_memory.check_pinnable(nbytes)
+        call, flags = _ALLOCATORS[memory]
+        subject = f"{nbytes} bytes of {memory} memory on device {device}"
+        return self._driver.query(
+            call, "address", nbytes, *flags, subject=subject, refused=AllocationError
+        )
+
+    def free(self, device: int, memory: Memory, address: int) -> None:
+        self._driver.release(device, "hipHostFree" if memory == "pinned" else "hipFree", address)
+
+    def advise(self, device: int, address: int, nbytes: int, advice: Advice) -> None:
+        self._require(device, MANAGED_MEMORY)
+        if advice not in _ADVICE:
+            raise ArgumentError(f"advice is one of {', '.join(_ADVICE)}, not {advice!r}")
+        self._activate(device)
+        self._driver.call(
+            "hipMemAdvise",
+            *(address, nbytes, _ADVICE[advice], device),
+            subject=f"{advice!r} on {nbytes} bytes at {address:#x}",
+            refused=PointerError,
+        )
+
+    def enable_peer_access(self, device: int, peer: int) -> bool:
+        driver = self._driver
+        driver.check_device(peer)
+        self._activate(device)
+        if device == peer:
+            return True
+        subject = f"device {device} and its peer {peer}"
+        if not self._api.has("peers") or not driver.query(
+            "hipDeviceCanAccessPeer", "int", device, peer, subject=subject
+        ):
+            return False
+        status = self._api.hipDeviceEnablePeerAccess(peer, 0)
+        driver.forget_error()
+        return status in (Status.hipSuccess, Status.hipErrorPeerAccessAlreadyEnabled)
+
+    def set_heap_size(self, device: int, nbytes: int) -> None:
+        self._require(device, DEVICE_HEAP)
+        if not 0 <= nbytes <= self._devices[device].total_memory:
+            raise AllocationError(
+                f"a heap of {nbytes} bytes does not fit "
+                f"a device of {self._devices[device].total_memory}"
+            )
+        self._activate(device)
+        subject = f"a heap of {nbytes} bytes, which must be set before any kernel calls malloc"
+        limit = Constant.hipLimitMallocHeapSize
+        self._driver.call("hipDeviceSetLimit", limit, nbytes, subject=subject)
+
+    def mirror_granularity(self, device: int) -> int:
+        self._require(device, MIRRORED_MEMORY)
+        return mirrors.granularity(self._driver, device)
+
+    def create_mirror(self, device: int, nbytes: int) -> Mirror:
+        self._require(device, MIRRORED_MEMORY)
+        return mirrors.create(self._driver, device, nbytes)
+
+    def attach_mirror(self, device: int, mirror: Mirror, nbytes: int) -> None:
+        self._require(device, MIRRORED_MEMORY)
+        mirrors.attach(self._driver, device, mirror, nbytes)
+
+    def detach_mirror(self, device: int, mirror: Mirror, nbytes: int) -> None:
+        self._require(device, MIRRORED_MEMORY)
+        mirrors.detach(self._driver, device, mirror, nbytes)
+
+    def destroy_mirror(self, device: int, mirror: Mirror, nbytes: int) -> None:
+        self._require(device, MIRRORED_MEMORY)
+        mirrors.destroy(self._driver, device, mirror, nbytes)
+
+    # Streams
+
+    def create_stream(self, device: int) -> int:
+        self._activate(device)
+        flags = Constant.hipStreamNonBlocking
+        return self._driver.query(
+            "hipStreamCreateWithFlags", "hipStream_t", flags, subject=f"device {device}"
+        )
+
+    def destroy_stream(self, device: int, stream: int) -> None:
+        self._driver.release(device, "hipStreamDestroy", stream)
+
+    def enqueue(self, device: int, stream: int, command: Command) -> None:
+        self._activate(device)
+        api = self._api
+        try:
+            if isinstance(command, Launch):
+                call = "hipModuleLaunchKernel"
+                status = api.hipModuleLaunchKernel(
+                    command.function,
+                    *command.grid,
+                    *command.block,
+                    command.shared,
+                    stream,
+                    commands.argument_pointers(api.ffi, command),
+                    api.ffi.NULL,
+                )
+            elif isinstance(command, Copy):
+                call, status = self._copy(stream, command)
+            elif isinstance(command, Fill):
+                value = commands.fill_value(command, signed=len(command.pattern) == 4)
+                call = _FILLS[len(command.pattern)]
+                if command.repeats == 0:
+                    return
+                status = getattr(api, call)(command.address, value, command.repeats, stream)
+            else:
+                self._require(device, MANAGED_MEMORY)
+                call = "hipMemPrefetchAsync"
+                status = api.hipMemPrefetchAsync(*command, stream)  # HOST is hipCpuDeviceId
+        except OverflowError:
+            raise commands.out_of_range(command) from None
+        if status:
+            subject = commands.describe(command)
+            raise self._driver.error(status, call, subject, commands.refusal(command))
+
+    def _copy(self, stream: int, copy: Copy) -> tuple[str, int]:
+        """The last call made, and its status."""
+        api = self._api
+        if commands.is_linear(copy) and copy.width:
+            return "hipMemcpyAsync", api.hipMemcpyAsync(*copy[:3], _ANY_DIRECTION, stream)
+        for piece in commands.split_copy(copy, self._max_pitch):
+            if commands.is_linear(piece):
+                call, status = self._copy(stream, piece)
+            else:
+                parameters = commands.pitched_copy_parameters(api.ffi, piece)
+                call, status = "hipMemcpy3DAsync", api.hipMemcpy3DAsync(parameters, stream)
+            if status:
+                return call, status
+        return "", 0
+
+    # Events
+
+    def create_event(self, device: int, timed: bool) -> int:
+        self._activate(device)
+        flags = Constant.hipEventDefault if timed else Constant.hipEventDisableTiming
+        return self._driver.query(
+            "hipEventCreateWithFlags", "hipEvent_t", flags, subject="an event"
+        )
+
+    def destroy_event(self, device: int, event: int) -> None:
+        self._driver.release(device, "hipEventDestroy", event)
+
+    def record_event(self, device: int, stream: int, event: int) -> None:
+        self._activate(device)
+        status = self._api.hipEventRecord(event, stream)
+        if status:
+            raise self._driver.error(status, "hipEventRecord", f"event {event:#x}")
+
+    def stream_wait(self, device: int, stream: int, event: int) -> None:
+        self._activate(device)
+        status = self._api.hipStreamWaitEvent(stream, event, 0)
+        if status:
+            raise self._driver.error(status, "hipStreamWaitEvent", f"event {event:#x}")
+
+    def wait_event(self, device: int, event: int, timeout: float) -> bool:
+        self._activate(device)
+        if timeout > 0:
+            status = self._platform.wait_event(event, timeout)
+        else:
+            status = self._api.hipEventQuery(event)
+        if not status:
+            return True
+        if status == _NOT_READY:
+            return False
+        raise self._driver.error(status, "hipEventQuery", f"event {event:#x}")
+
+    def elapsed_ns(self, device: int, start: int, end: int) -> int:
+        """HIP gives a float32, so the result has about seven digits."""
+        self._activate(device)
+        milliseconds = self._api.ffi.new("float*")
+        subject = f"events {start:#x} and {end:#x}"
+        self._driver.call("hipEventElapsedTime", milliseconds, start, end, subject=subject)
+        return round(float(milliseconds[0]) * 1e6)
+
+    # Kernels
+
+    def toolchain(self, device: int, check: bool) -> Toolchain:
+        self._driver.check_device(device)
+        return self._platform.toolchain(device, check)
+
+    def load_module(self, device: int, code: bytes) -> int:
+        _check_complete(code)
+        self._activate(device)
+        subject = f"{len(code)} bytes of code on {self._devices[device].name}"
+        image = self._api.ffi.from_buffer(code)
+        module = self._driver.query("hipModuleLoadData", "hipModule_t", image, subject=subject)
+        self._module_code[module] = code
+        return module
+
+    def unload_module(self, device: int, module: int) -> None:
+        # Taken out first: once the module is unloaded, another thread's may get its handle.
+        code = self._module_code.pop(module, None)
+        if code is None:
+            raise DeviceError(f"module {module:#x} is not loaded")
+        self._driver.release(device, "hipModuleUnload", module)
+
+    def function(self, device: int, module: int, symbol: str) -> Function:
+        self._activate(device)
+        subject = f"kernel {symbol!r}"
+        handle = self._driver.query(
+            "hipModuleGetFunction",
+            "hipFunction_t",
+            *(module, _c_name(symbol)),
+            subject=subject,
+            refused=UnknownNameError,
+        )
+        max_block_size, static_shared = (
+            self._driver.query("hipFuncGetAttribute", "int", attribute, handle, subject=subject)
+            for attribute in (
+                Constant.HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+                Constant.HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+            )
+        )
+        dynamic_shared = self._devices[device].max_shared_memory - static_shared
+        self._platform.prepare_function(handle, dynamic_shared)
+        return Function(handle, max_block_size, static_shared)
+
+    def variable(self, device: int, module: int, symbol: str) -> tuple[int, int]:
+        self._activate(device)
+        size = self._api.ffi.new("size_t*")
+        address = self._driver.query(
+            "hipModuleGetGlobal",
+            "address",
+            *(size, module, _c_name(symbol)),
+            subject=f"variable {symbol!r}",
+            refused=UnknownNameError,
+        )
+        return address, size[0]
+
+    def occupancy(self, device: int, function: int, block: int, shared: int) -> int:
+        self._activate(device)
+        subject = f"a block of {block} threads with {shared} bytes of dynamic shared memory"
+        if block < 1 or shared < 0:
+            raise LaunchError(f"{subject} is not possible")
+        info = self._devices[device]
+        if block > info.max_block_size or shared > info.max_shared_memory:
+            return 0
+        return self._driver.query(
+            "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor",
+            "int",
+            *(function, block, shared),
+            subject=subject,
+            refused=LaunchError,
+        )
+
+    def native_launch(self, device: int) -> NativeLaunch:
+        activate, argument = self._driver.activation(device)
+        launch = self._api.address_of(self._api.hipModuleLaunchKernel)
+        return NativeLaunch(launch, self._api.address_of(activate), argument)
+
+    def launch_error(self, status: int) -> Exception:
+        return self._driver.error(status, "hipModuleLaunchKernel", "a launch", LaunchError)
+
+    def describe_allocation(self, address: int, nbytes: int, is_live: bool) -> None:
+        self._require(0, CHECK)
+        self._platform.describe_allocation(address, nbytes, is_live)
+
+    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]] | None) -> None:
+        self._require(0, CHECK)
+        self._platform.describe_arguments(ranges)
+
+    # Graphs
+
+    def create_graph(self, device: int, nodes: Sequence[tuple[NodeCommand, Sequence[int]]]) -> int:
+        self._require(device, GRAPHS)
+        number = next(self._graph_numbers)
+        self._graphs[number] = Graph(self._driver, device, self._max_pitch, nodes)
+        return number
+
+    def update_graph(self, device: int, graph: int, node: int, command: Launch) -> bool:
+        return self._graph(graph).update(node, command)
+
+    def launch_graph(self, device: int, stream: int, graph: int) -> None:
+        self._graph(graph).launch(stream)
+
+    def destroy_graph(self, device: int, graph: int) -> None:
+        self._graph(graph).destroy()
+        del self._graphs[graph]
+
+    def _graph(self, number: int) -> Graph:
+        try:
+            return self._graphs[number]
+        except KeyError:
+            raise DeviceError(f"there is no graph {number}") from None
+
+
+def _c_name(symbol: str) -> bytes:
+    if "\0" in symbol:
+        raise UnknownNameError(f"no symbol is named {symbol!r}")
+    return symbol.encode(errors="replace")
+
+
+def _check_complete(code: bytes) -> None:
+    """hipModuleLoadData takes no size: it would read past the end of a truncated ELF file."""
+    needed = 64  # an ELF header, which is what a driver looks for first
+    if len(code) >= needed and code.startswith(b"\x7fELF"):
+        programs, sections = struct.unpack_from("<QQ", code, 32)
+        program_size, program_count, section_size, section_count = struct.unpack_from(
+            "<4H", code, 54
+        )
+        needed = max(
+            programs + program_size * program_count, sections + section_size * section_count
+        )
+    if len(code) < needed:
+        raise DeviceError(f"the module's code is cut short: {len(code)} bytes of at least {needed}")
