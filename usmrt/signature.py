@@ -56,6 +56,7 @@ class KernelInfo:
     params: tuple[Param, ...]
     uses_atomics: bool = True  # True when in doubt
     variables: tuple[str, ...] = ()  # the globals that it may use; all of them when in doubt
+    has_hidden_pointers: bool = False  # in static storage outside `variables`: it is indirect
 
 
 @dataclass(frozen=True)

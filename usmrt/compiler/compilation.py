@@ -1,0 +1,301 @@
+"""A cache miss: reads the signatures, then has the toolchain compile and confirm them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..adapter import Toolchain
+from ..errors import CompileError, UnknownNameError
+from ..signature import DType, Image, KernelInfo, Param, Unit, VariableInfo
+from .assertions import Assertions
+from .declarations import RECORDS, Declarations
+from .dependencies import Dependencies
+from .layouts import (
+    Layout,
+    Layouts,
+    Unresolved,
+    hides_pointer,
+    is_const,
+    is_reference,
+    require_resolved,
+)
+from .names import without_arguments
+from .parsing import (
+    Cursor,
+    Kind,
+    Tree,
+    Type,
+    descendants,
+    is_invalid,
+    kind_of,
+    marks_of,
+    template_of,
+)
+from .reach import Reach
+from .result import Build
+from .source import Source
+
+
+class _Refused(Exception):
+    """Why a kernel cannot be launched."""
+
+
+class Compilation:
+    """Serves one request."""
+
+    def __init__(self, source: Source, toolchain: Toolchain, dependencies: Dependencies) -> None:
+        self._source = source
+        self._toolchain = toolchain
+        self._dependencies = dependencies
+
+    def program(self) -> Build:
+        self._parse()
+        kernels, refused = {}, {}
+        for name, cursor in self._declarations.kernels.items():
+            if self._declarations.is_overloaded(name):
+                refused[name] = "it is overloaded; give each kernel a name of its own"
+            else:
+                kernels[name] = cursor
+        return self._build(kernels, refused)
+
+    def instance(self, name: str) -> Build:
+        template = without_arguments(name)
+        probe = f"auto* const usmrt_instance = &{name};" if template and "<" in name else ""
+        self._parse(probe)
+        templates = self._declarations.templates
+        if template in templates and not probe:
+            raise UnknownNameError(f"{name!r} is a template: give its arguments, as {name}<...>")
+        kernel = _referenced_kernel(self._tree.last_declaration("usmrt_instance"))
+        if kernel is None and template not in templates:
+            known = [*self._declarations.kernels, *(f"{item}<...>" for item in templates)]
+            raise self._unknown("kernel", name, known)
+        if kernel is None:
+            self._compile(Unit("", "", f"\n\ntypedef decltype(&{name}) usmrt_instance;\n"))
+            raise CompileError(f"cannot read the signature of {name}: {self._first_problem()}")
+        build = self._build({name: kernel}, {})
+        if name in build.refused:
+            raise CompileError(f"the kernel {name} cannot be launched: {build.refused[name]}")
+        return build
+
+    def struct(self, name: str) -> DType:
+        # The second spelling finds a struct that a function of the same name hides.
+        spellings = (name, f"struct ::{name}") if without_arguments(name) else ()
+        self._parse(
+            "\n".join(
+                f"typedef {spelling} usmrt_struct_{index};\n"
+                f"char usmrt_size_{index}[sizeof(usmrt_struct_{index})];"
+                for index, spelling in enumerate(spellings)
+            )
+        )
+        for index, spelling in enumerate(spellings):
+            alias = self._tree.last_declaration(f"usmrt_struct_{index}")
+            if alias is None:
+                continue
+            record = alias.underlying_typedef_type
+            declaration = record.get_canonical().get_declaration()
+            if kind_of(declaration) in RECORDS and declaration.get_definition() is not None:
+                return self._confirmed_struct(name, spelling, record)
+        raise self._unknown("struct", name, self._declarations.structs)
+
+    def _parse(self, suffix: str = "") -> None:
+        try:
+            self._tree = Tree(self._source, self._toolchain.macros, suffix)
+        except CompileError:
+            self._compile(Unit("", ""))  # the toolchain says better what is wrong
+            raise
+        self._dependencies.add(self._tree.headers())
+        self._declarations = Declarations(self._tree)
+        self._layouts = Layouts(self._tree)
+        self._assertions = Assertions(self._layouts)
+
+    def _confirmed_struct(self, name: str, spelling: str, record: Type) -> DType:
+        try:
+            layout = self._layouts.of(record)
+        except Unresolved as error:
+            self._compile(Unit("", ""))
+            raise CompileError(f"cannot lay out {name}: {self._explain(error)}") from None
+        self._assertions.add_type(name, spelling, layout)
+        _, rejected = self._compile_confirmed({}, {})
+        if rejected:
+            raise CompileError(f"cannot lay out {name}: {rejected[name]}")
+        return layout.dtype
+
+    def _build(self, cursors: dict[str, Cursor], refused: dict[str, str]) -> Build:
+        variables = dict(self._variables())
+        reach = Reach(self._tree, self._declarations, self._layouts, set(variables))
+        has_unknown_globals = len(variables) < len(self._declarations.variables)
+        kernels = {}
+        for name, cursor in cursors.items():
+            try:
+                params = self._params(name, cursor)
+            except _Refused as reason:
+                refused[name] = str(reason)
+                continue
+            effects = reach.of(cursor)
+            kernels[name] = KernelInfo(
+                name,
+                params,
+                effects.uses_atomics or effects.is_in_doubt,
+                tuple(
+                    item for item in variables if effects.is_in_doubt or item in effects.variables
+                ),
+                effects.has_hidden_pointer or (effects.is_in_doubt and has_unknown_globals),
+            )
+        image, rejected = self._compile_confirmed(kernels, variables)
+        refused |= {name: reason for name, reason in rejected.items() if name in kernels}
+        return Build(
+            image,
+            {
+                name: _without_variables(kernel, rejected)
+                for name, kernel in kernels.items()
+                if name not in rejected
+            },
+            tuple(self._declarations.templates),
+            {name: variable for name, variable in variables.items() if name not in rejected},
+            refused,
+        )
+
+    def _variables(self) -> Iterable[tuple[str, VariableInfo]]:
+        for name, cursor in self._declarations.variables.items():
+            if is_invalid(cursor) or is_reference(cursor.type):
+                continue
+            try:
+                layout = self._layouts.of(cursor.type)
+            except Unresolved:
+                continue
+            self._assertions.add_type(name, f"decltype({name})", layout)
+            is_constant = "constant" in marks_of(cursor) or is_const(cursor.type)
+            info = VariableInfo(name, layout.dtype, layout.shape, is_constant, layout.holds_pointer)
+            yield name, info
+
+    def _params(self, name: str, kernel: Cursor) -> tuple[Param, ...]:
+        cursors = list(kernel.get_arguments())
+        # An instance also counts as invalid when only its body could not be read.
+        if is_invalid(template_of(kernel) or kernel) or any(map(is_invalid, cursors)):
+            raise _Refused(f"its signature could not be read: {self._first_problem(kernel)}")
+        if kernel.get_definition() is None and not self._tree.problems_in(kernel):
+            raise _Refused("it is declared but not defined")
+        signature = kernel.type.get_canonical()  # arrays have decayed here
+        if signature.is_function_variadic():
+            raise _Refused("it takes a variable number of arguments")
+        params, layouts = [], []
+        passed_types = signature.argument_types()
+        for label, cursor, passed in zip(_param_names(cursors), cursors, passed_types, strict=True):
+            described = f"its parameter {label!r} ({cursor.type.spelling})"
+            if is_reference(passed):
+                raise _Refused(f"{described} is a reference; pass a pointer or a value")
+            try:
+                require_resolved(cursor.type)
+                layout = self._layouts.of(passed)
+                params.append(self._param(label, cursor.type, layout))
+            except Unresolved as error:
+                raise _Refused(f"{described} could not be read: {self._explain(error)}") from None
+            if layout.is_polymorphic:
+                raise _Refused(f"{described} has virtual functions or bases")
+            layouts.append((label, layout))
+        self._assertions.add_kernel(name, layouts)
+        return tuple(params)
+
+    def _param(self, name: str, written: Type, layout: Layout) -> Param:
+        param = Param(name, written.spelling, layout.dtype, layout.alignment)
+        if layout.category != "pointer":
+            fields = tuple(self._layouts.pointer_fields(layout))
+            return replace(
+                param,
+                is_const=is_const(written),
+                is_indirect=hides_pointer(layout) or any(field.is_indirect for field in fields),
+                pointer_fields=fields,
+                is_bfloat16=layout.is_bfloat16,
+            )
+        param = replace(param, is_pointer=True, is_const=layout.points_to_const, is_indirect=True)
+        if (pointee := self._layouts.pointee(layout)) is None:
+            return param
+        return replace(
+            param,
+            pointee=pointee.dtype,
+            pointee_alignment=pointee.alignment,
+            is_indirect=pointee.holds_pointer,
+            is_bfloat16=pointee.innermost.is_bfloat16,
+        )
+
+    def _compile_confirmed(
+        self, kernels: dict[str, KernelInfo], variables: dict[str, VariableInfo]
+    ) -> tuple[Image, dict[str, str]]:
+        """Compiles, leaving out and reporting whatever fails its assertions."""
+        rejected: dict[str, str] = {}
+        while True:
+            unit = Unit(
+                "",
+                "",
+                self._assertions.text(without=rejected),
+                kernels=tuple(item for name, item in kernels.items() if name not in rejected),
+                variables=tuple(item for name, item in variables.items() if name not in rejected),
+            )
+            try:
+                return self._compile(unit), rejected
+            except CompileError as error:
+                faults = self._faults(error.log, kernels)
+                if faults.keys() <= rejected.keys():
+                    raise
+                rejected = faults | rejected
+
+    def _faults(self, log: str, kernels: Iterable[str]) -> dict[str, str]:
+        faults = {
+            name: f"the device's compiler disagrees with usmrt about a type ({line})"
+            for name, line in self._assertions.blamed(log).items()
+        }
+        for name in self._declarations.builtin_names().intersection(kernels):
+            faults[name] = "it overloads a built-in function; give it another name"
+        return faults
+
+    def _compile(self, unit: Unit) -> Image:
+        source = self._source
+        unit = replace(unit, text=source.text, file_name=source.file_name)
+        unit = replace(unit, options=source.options, include_dirs=source.include_dirs)
+        image = self._toolchain.compile(unit)
+        self._dependencies.add(image.headers)
+        return image
+
+    def _unknown(self, noun: str, name: str, known: Iterable[str]) -> UnknownNameError:
+        if self._tree.has_problems_in_source():
+            self._compile(Unit("", ""))  # an error in the source is the likelier cause
+        listed = ", ".join(dict.fromkeys(known)) or "none"
+        return UnknownNameError(f"the program has no {noun} {name!r}; its {noun}s are: {listed}")
+
+    def _explain(self, error: Unresolved) -> str:
+        cause = f" ({self._first_problem()})" if self._tree.has_problems_in_source() else ""
+        return f"usmrt has no usable definition of {error}{cause}"
+
+    def _first_problem(self, cursor: Cursor | None = None) -> str:
+        nearby = [] if cursor is None else self._tree.problems_in(cursor)
+        problems = nearby or self._tree.problems
+        return problems[0].message if problems else "the parser gave no reason"
+
+
+def _referenced_kernel(probe: Cursor | None) -> Cursor | None:
+    for cursor in () if probe is None else descendants(probe):
+        target = cursor.referenced if kind_of(cursor) == Kind.DECL_REF_EXPR else None
+        if target is not None and "global" in marks_of(target):
+            return target.get_definition() or target
+    return None
+
+
+def _param_names(cursors: list[Cursor]) -> list[str]:
+    """Unnamed parameters, and those of a pack, are told apart by position."""
+    counts = Counter(cursor.spelling for cursor in cursors)
+    return [
+        cursor.spelling
+        if cursor.spelling and counts[cursor.spelling] == 1
+        else f"{cursor.spelling or 'arg'}{index}"
+        for index, cursor in enumerate(cursors)
+    ]
+
+
+def _without_variables(kernel: KernelInfo, rejected: dict[str, str]) -> KernelInfo:
+    """A global of unknown layout cannot be exported, and may hold a pointer."""
+    kept = tuple(name for name in kernel.variables if name not in rejected)
+    if kept == kernel.variables:
+        return kernel
+    return replace(kernel, variables=kept, has_hidden_pointers=True)

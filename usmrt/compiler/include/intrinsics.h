@@ -1,0 +1,175 @@
+// HIP's device functions, loosely typed. A kernel that calls one that is not here still compiles;
+// it is then assumed to use atomics and every global.
+
+extern const uint3 threadIdx, blockIdx;
+extern const dim3 blockDim, gridDim;
+#ifdef __AMDGCN_WAVEFRONT_SIZE
+constexpr int warpSize = __AMDGCN_WAVEFRONT_SIZE;
+#else
+extern const int warpSize;
+#endif
+#define hipThreadIdx_x threadIdx.x
+#define hipThreadIdx_y threadIdx.y
+#define hipThreadIdx_z threadIdx.z
+#define hipBlockIdx_x blockIdx.x
+#define hipBlockIdx_y blockIdx.y
+#define hipBlockIdx_z blockIdx.z
+#define hipBlockDim_x blockDim.x
+#define hipBlockDim_y blockDim.y
+#define hipBlockDim_z blockDim.z
+#define hipGridDim_x gridDim.x
+#define hipGridDim_y gridDim.y
+#define hipGridDim_z gridDim.z
+
+#define USMRT_GIVES(result, name) template <class... Ts> result name(Ts...);
+#define USMRT_LIKE_FIRST(name) template <class T, class... Ts> T name(T, Ts...);
+#define USMRT_LIKE_POINTEE(name) template <class T, class... Ts> __remove_cv(T) name(T*, Ts...);
+
+void __syncthreads();
+int __syncthreads_count(int);
+int __syncthreads_and(int);
+int __syncthreads_or(int);
+void __threadfence();
+void __threadfence_block();
+void __threadfence_system();
+void __trap();
+long long clock64();
+
+#define USMRT_ATOMIC(name)                                                                         \
+    USMRT_LIKE_POINTEE(name) USMRT_LIKE_POINTEE(name##_block) USMRT_LIKE_POINTEE(name##_system)
+USMRT_ATOMIC(atomicAdd) USMRT_ATOMIC(atomicSub) USMRT_ATOMIC(atomicExch) USMRT_ATOMIC(atomicMin)
+USMRT_ATOMIC(atomicMax) USMRT_ATOMIC(atomicInc) USMRT_ATOMIC(atomicDec) USMRT_ATOMIC(atomicCAS)
+USMRT_ATOMIC(atomicAnd) USMRT_ATOMIC(atomicOr) USMRT_ATOMIC(atomicXor)
+USMRT_LIKE_POINTEE(unsafeAtomicAdd) USMRT_LIKE_POINTEE(safeAtomicAdd)
+
+// clang makes these into nodes that libclang does not name, so they become calls instead.
+USMRT_LIKE_POINTEE(usmrt_atomic)
+#define __atomic_load usmrt_atomic
+#define __atomic_load_n usmrt_atomic
+#define __atomic_store usmrt_atomic
+#define __atomic_store_n usmrt_atomic
+#define __atomic_exchange usmrt_atomic
+#define __atomic_exchange_n usmrt_atomic
+#define __atomic_compare_exchange usmrt_atomic
+#define __atomic_compare_exchange_n usmrt_atomic
+#define __atomic_fetch_add usmrt_atomic
+#define __atomic_fetch_sub usmrt_atomic
+#define __atomic_fetch_and usmrt_atomic
+#define __atomic_fetch_nand usmrt_atomic
+#define __atomic_fetch_or usmrt_atomic
+#define __atomic_fetch_xor usmrt_atomic
+#define __atomic_fetch_min usmrt_atomic
+#define __atomic_fetch_max usmrt_atomic
+#define __atomic_add_fetch usmrt_atomic
+#define __atomic_sub_fetch usmrt_atomic
+#define __atomic_and_fetch usmrt_atomic
+#define __atomic_nand_fetch usmrt_atomic
+#define __atomic_or_fetch usmrt_atomic
+#define __atomic_xor_fetch usmrt_atomic
+#define __atomic_min_fetch usmrt_atomic
+#define __atomic_max_fetch usmrt_atomic
+#define __hip_atomic_load usmrt_atomic
+#define __hip_atomic_store usmrt_atomic
+#define __hip_atomic_exchange usmrt_atomic
+#define __hip_atomic_compare_exchange_weak usmrt_atomic
+#define __hip_atomic_compare_exchange_strong usmrt_atomic
+#define __hip_atomic_fetch_add usmrt_atomic
+#define __hip_atomic_fetch_sub usmrt_atomic
+#define __hip_atomic_fetch_and usmrt_atomic
+#define __hip_atomic_fetch_or usmrt_atomic
+#define __hip_atomic_fetch_xor usmrt_atomic
+#define __hip_atomic_fetch_min usmrt_atomic
+#define __hip_atomic_fetch_max usmrt_atomic
+
+#define USMRT_SHUFFLE(name)                                                                        \
+    USMRT_LIKE_FIRST(name)                                                                         \
+    template <class T, class... Ts> T name##_sync(unsigned long long, T, Ts...);
+USMRT_SHUFFLE(__shfl) USMRT_SHUFFLE(__shfl_up) USMRT_SHUFFLE(__shfl_down) USMRT_SHUFFLE(__shfl_xor)
+USMRT_GIVES(int, __all) USMRT_GIVES(int, __all_sync) USMRT_GIVES(int, __any)
+USMRT_GIVES(int, __any_sync) USMRT_GIVES(void, __syncwarp) USMRT_GIVES(unsigned, __lane_id)
+USMRT_GIVES(unsigned long long, __ballot) USMRT_GIVES(unsigned long long, __ballot_sync)
+USMRT_GIVES(unsigned long long, __activemask)
+
+#define USMRT_MIN_MAX(result, T, U) result min(T, U); result max(T, U);
+USMRT_MIN_MAX(int, int, int)
+USMRT_MIN_MAX(unsigned, unsigned, unsigned)
+USMRT_MIN_MAX(long, long, long)
+USMRT_MIN_MAX(unsigned long, unsigned long, unsigned long)
+USMRT_MIN_MAX(long long, long long, long long)
+USMRT_MIN_MAX(unsigned long long, unsigned long long, unsigned long long)
+USMRT_MIN_MAX(float, float, float)
+USMRT_MIN_MAX(double, double, double)
+template <class T, class U> auto min(T a, U b) -> decltype(a + b);
+template <class T, class U> auto max(T a, U b) -> decltype(a + b);
+
+USMRT_LIKE_POINTEE(__ldg)
+USMRT_GIVES(int, __popc) USMRT_GIVES(int, __popcll) USMRT_GIVES(int, __clz)
+USMRT_GIVES(int, __clzll) USMRT_GIVES(int, __ffs) USMRT_GIVES(int, __ffsll)
+USMRT_GIVES(int, __mul24) USMRT_GIVES(int, __mulhi) USMRT_GIVES(int, __float_as_int)
+USMRT_GIVES(unsigned, __brev) USMRT_GIVES(unsigned, __byte_perm) USMRT_GIVES(unsigned, __sad)
+USMRT_GIVES(unsigned, __usad) USMRT_GIVES(unsigned, __umul24) USMRT_GIVES(unsigned, __umulhi)
+USMRT_GIVES(unsigned, __funnelshift_l) USMRT_GIVES(unsigned, __funnelshift_r)
+USMRT_GIVES(unsigned, __float_as_uint) USMRT_GIVES(long long, __mul64hi)
+USMRT_GIVES(long long, __double_as_longlong) USMRT_GIVES(unsigned long long, __brevll)
+USMRT_GIVES(unsigned long long, __umul64hi) USMRT_GIVES(double, __longlong_as_double)
+USMRT_GIVES(float, __int_as_float) USMRT_GIVES(float, __uint_as_float)
+USMRT_GIVES(float, __cosf) USMRT_GIVES(float, __sinf) USMRT_GIVES(float, __tanf)
+USMRT_GIVES(float, __expf) USMRT_GIVES(float, __exp10f) USMRT_GIVES(float, __logf)
+USMRT_GIVES(float, __log2f) USMRT_GIVES(float, __log10f) USMRT_GIVES(float, __powf)
+USMRT_GIVES(float, __fdividef) USMRT_GIVES(float, fdividef) USMRT_GIVES(float, __saturatef)
+USMRT_GIVES(void, __sincosf)
+
+#define USMRT_ROUNDED(result, name)                                                                \
+    USMRT_GIVES(result, name##_rn) USMRT_GIVES(result, name##_rz)                                  \
+    USMRT_GIVES(result, name##_ru) USMRT_GIVES(result, name##_rd)
+USMRT_ROUNDED(float, __fadd) USMRT_ROUNDED(float, __fsub) USMRT_ROUNDED(float, __fmul)
+USMRT_ROUNDED(float, __fdiv) USMRT_ROUNDED(float, __fmaf) USMRT_ROUNDED(float, __frcp)
+USMRT_ROUNDED(float, __fsqrt) USMRT_ROUNDED(float, __frsqrt) USMRT_ROUNDED(float, __int2float)
+USMRT_ROUNDED(float, __uint2float) USMRT_ROUNDED(float, __double2float)
+USMRT_ROUNDED(double, __dadd) USMRT_ROUNDED(double, __dsub) USMRT_ROUNDED(double, __dmul)
+USMRT_ROUNDED(double, __ddiv) USMRT_ROUNDED(double, __fma) USMRT_ROUNDED(double, __dsqrt)
+USMRT_ROUNDED(int, __float2int) USMRT_ROUNDED(int, __double2int)
+USMRT_ROUNDED(unsigned, __float2uint) USMRT_ROUNDED(__half, __float2half)
+
+USMRT_GIVES(__half, __float2half) USMRT_GIVES(float, __half2float)
+USMRT_GIVES(__hip_bfloat16, __float2bfloat16) USMRT_GIVES(float, __bfloat162float)
+USMRT_GIVES(__half2, __floats2half2_rn) USMRT_GIVES(__half2, __float2half2_rn)
+USMRT_GIVES(__half2, __halves2half2) USMRT_GIVES(__half2, make_half2)
+USMRT_GIVES(float2, __half22float2) USMRT_GIVES(float, __low2float) USMRT_GIVES(float, __high2float)
+USMRT_LIKE_FIRST(__hadd) USMRT_LIKE_FIRST(__hsub) USMRT_LIKE_FIRST(__hmul) USMRT_LIKE_FIRST(__hdiv)
+USMRT_LIKE_FIRST(__hfma) USMRT_LIKE_FIRST(__hneg) USMRT_LIKE_FIRST(__habs) USMRT_LIKE_FIRST(__hmin)
+USMRT_LIKE_FIRST(__hmax) USMRT_LIKE_FIRST(__hadd2) USMRT_LIKE_FIRST(__hsub2)
+USMRT_LIKE_FIRST(__hmul2) USMRT_LIKE_FIRST(__hfma2) USMRT_LIKE_FIRST(hsqrt) USMRT_LIKE_FIRST(hexp)
+USMRT_GIVES(bool, __heq) USMRT_GIVES(bool, __hne) USMRT_GIVES(bool, __hlt) USMRT_GIVES(bool, __hle)
+USMRT_GIVES(bool, __hgt) USMRT_GIVES(bool, __hge) USMRT_GIVES(bool, __hisnan)
+
+namespace cooperative_groups {
+struct thread_group {
+    void sync() const;
+    unsigned size() const;
+    unsigned num_threads() const;
+    unsigned thread_rank() const;
+};
+struct thread_block : thread_group {
+    void sync() const;
+    unsigned size() const;
+    unsigned num_threads() const;
+    unsigned thread_rank() const;
+    dim3 group_index() const;
+    dim3 thread_index() const;
+    dim3 group_dim() const;
+};
+template <unsigned Size, class Parent = void> struct thread_block_tile : thread_group {
+    USMRT_LIKE_FIRST(shfl) USMRT_LIKE_FIRST(shfl_up)
+    USMRT_LIKE_FIRST(shfl_down) USMRT_LIKE_FIRST(shfl_xor)
+    int any(int) const;
+    int all(int) const;
+    unsigned long long ballot(int) const;
+    unsigned meta_group_rank() const;
+    unsigned meta_group_size() const;
+};
+thread_block this_thread_block();
+template <unsigned Size> thread_block_tile<Size> tiled_partition(const thread_group&);
+thread_group tiled_partition(const thread_group&, unsigned);
+void sync(const thread_group&);
+}  // namespace cooperative_groups
