@@ -91,7 +91,7 @@ class Compilation:
         )
         for index, spelling in enumerate(spellings):
             alias = self._tree.last_declaration(f"usmrt_struct_{index}")
-            if alias is None:
+            if alias is None or self._tree.problems_in(alias):
                 continue
             record = alias.underlying_typedef_type
             declaration = record.get_canonical().get_declaration()
