@@ -19,4 +19,8 @@ def load(name: str) -> Adapter:
 
     from .adapter import HipAdapter
 
-    return HipAdapter(platform)
+    try:
+        return HipAdapter(platform)
+    except Unavailable as error:
+        error.searched += [*platform.searched, f"{platform.location}: {error.reason}"]
+        raise

@@ -311,7 +311,10 @@ class HipAdapter(Adapter):
             )
         )
         dynamic_shared = self._devices[device].max_shared_memory - static_shared
-        self._platform.prepare_function(handle, dynamic_shared)
+        status = self._platform.prepare_function(handle, dynamic_shared)
+        if status:
+            subject += f" with {dynamic_shared} bytes of dynamic shared memory"
+            raise self._driver.error(status, "hipFuncSetAttribute", subject)
         return Function(handle, max_block_size, static_shared)
 
     def variable(self, device: int, module: int, symbol: str) -> tuple[int, int]:

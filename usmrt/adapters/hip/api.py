@@ -40,6 +40,18 @@ class Status(IntEnum):
     hipErrorNotSupported = 801
 
 
+# A kernel failed. CUDA adds 714 to 718: a bad stack, instruction, alignment, address space or jump.
+FAULTS = frozenset(
+    {
+        Status.hipErrorIllegalAddress,
+        Status.hipErrorLaunchTimeOut,
+        Status.hipErrorAssert,
+        Status.hipErrorLaunchFailure,
+        *range(714, 719),
+    }
+)
+
+
 class Attribute(IntEnum):
     hipDeviceAttributeConcurrentManagedAccess = 9
     hipDeviceAttributeHostNativeAtomicSupported = 15
@@ -273,7 +285,7 @@ def types() -> FFI:
 
 @cache
 def function_types() -> dict[str, Any]:
-    return {name: field.type for name, field in types().typeof("Table").fields}
+    return {name: field.type for name, field in types().typeof("Table").fields or ()}
 
 
 class MissingSymbolsError(LookupError):

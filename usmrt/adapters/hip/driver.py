@@ -7,19 +7,9 @@ from typing import Any
 
 from ...adapter import Unavailable
 from ...errors import AllocationError, DeviceError, Error, KernelError
-from .api import Attribute, Status
+from .api import FAULTS, Attribute, Status
 from .platforms.base import Platform
 
-# CUDA's driver also has 714 to 718: a bad stack, instruction, alignment, address space or jump.
-_FAULTS = frozenset(
-    {
-        Status.hipErrorIllegalAddress,
-        Status.hipErrorLaunchTimeOut,
-        Status.hipErrorAssert,
-        Status.hipErrorLaunchFailure,
-        *range(714, 719),
-    }
-)
 _REFUSALS = frozenset(
     {
         Status.hipErrorInvalidValue,
@@ -56,6 +46,7 @@ class Driver:
     def activation(self, device: int) -> tuple[Callable[[int], int], int]:
         if device not in self._activations:
             self.check_device(device)
+            self.call("hipSetDevice", device, subject=f"device {device}")
             self._activations[device] = self.platform.activation(device)
         return self._activations[device]
 
@@ -73,7 +64,7 @@ class Driver:
         explanation = self.platform.explain(status)
         self.forget_error()
         outcome = f"{call} returned {self._status_name(status)} for {subject}"
-        if status in _FAULTS:
+        if status in FAULTS:
             cause = f": {explanation}" if explanation else ""
             return KernelError(f"a kernel failed{cause} ({outcome})")
         message = f"{outcome}: {explanation}" if explanation else outcome
@@ -110,7 +101,7 @@ class Driver:
         """Gives a resource back. After a fault or at exit the driver has let go of it already."""
         self.activate(device)
         status = getattr(self.api, name)(handle, *arguments)
-        if status and status not in _FAULTS and status != Status.hipErrorDeinitialized:
+        if status and status not in FAULTS and status != Status.hipErrorDeinitialized:
             raise self.error(status, name, f"{handle:#x}")
 
     def attribute(self, device: int, attribute: Attribute) -> int:

@@ -20,10 +20,18 @@ class Library:
         except AttributeError:
             return None
 
+    def file(self, symbol: str) -> str:
+        """Where the loader found the library, which `path` may give by name alone."""
+        found = (ctypes.c_char_p * 4)()  # a Dl_info: its first member is the file's name
+        address = ctypes.c_void_p(self.address(symbol))
+        if address and ctypes.CDLL(None).dladdr(address, found) and found[0]:
+            return os.path.abspath(os.fsdecode(found[0]))
+        return self.path
+
 
 def open_first(candidates: Iterable[str], searched: list[str]) -> Library | None:
     """The first candidate that loads. Each failure is added to `searched`."""
-    for candidate in dict.fromkeys(candidates):
+    for candidate in candidates:
         try:
             return Library(candidate)
         except OSError as error:

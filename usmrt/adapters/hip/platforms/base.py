@@ -20,6 +20,8 @@ class Platform(ABC):
     """The adapter calls hipInit before any method here. Any thread may call."""
 
     name: str
+    location = "the runtime"  # the library that fills the table
+    searched: Sequence[str] = ()  # places tried before it, and what was there
 
     def __init__(self, api: Api) -> None:
         self.api = api
@@ -38,15 +40,19 @@ class Platform(ABC):
     def has_attribute(self, device: int, attribute: Attribute) -> bool:
         """A yes-or-no attribute. A runtime too old to know it says no."""
         value = self.api.ffi.new("int*")
-        return self.api.hipDeviceGetAttribute(value, attribute, device) == 0 and value[0] != 0
+        status = self.api.hipDeviceGetAttribute(value, attribute, device)
+        return not status and bool(value[0])
 
     def activation(self, device: int) -> tuple[Callable[[int], int], int]:
-        """A C function, and the argument with which it makes the device current."""
+        """A C function, and the argument with which it makes the device current.
+
+        Asked once, after hipSetDevice has succeeded for the device.
+        """
         return self.api.hipSetDevice, device
 
-    def prepare_function(self, function: int, dynamic_shared: int) -> None:
-        """Readies a kernel for launches with up to that much dynamic shared memory."""
-        return
+    def prepare_function(self, function: int, dynamic_shared: int) -> int:
+        """Readies a kernel for that much dynamic shared memory, and gives a status."""
+        return Status.hipSuccess
 
     def wait_event(self, event: int, timeout: float) -> int:
         """hipEventQuery's status once the event has finished or `timeout` seconds have passed.

@@ -1,0 +1,95 @@
+"""HIP C++ to a code object, with hiprtc."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+
+from .....errors import CompileError
+from .....signature import Image, Unit
+from ...library import Library
+from .. import rtc
+
+# hiprtc adds what these hold to every compile.
+_OPTION_VARIABLES = ("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND")
+
+
+class Hiprtc:
+    """`target` is as in "gfx90a:xnack-", and `runtime` is the path of libamdhip64."""
+
+    def __init__(self, target: str, runtime: str) -> None:
+        self._target = target
+        self._runtime = runtime
+
+    @cached_property
+    def identity(self) -> str:
+        library = rtc.file_identity(self._library)
+        appended = [os.environ.get(name, "") for name in _OPTION_VARIABLES]
+        return f"hiprtc {library} {self._target} {appended} {rtc.own_identity('amd')}"
+
+    @property
+    def macros(self) -> Mapping[str, str]:
+        processor = self._target.partition(":")[0]
+        family = processor[:-2].upper()  # the last two digits name a chip within it
+        return {
+            "__HIP_PLATFORM_AMD__": "1",
+            "__HIP__": "1",
+            "__HIPCC__": "1",
+            "__HIPCC_RTC__": "1",
+            "__HIP_DEVICE_COMPILE__": "1",
+            "__AMDGCN__": "1",
+            "__AMDGPU__": "1",
+            "__AMDGCN_WAVEFRONT_SIZE": "64" if family in ("GFX8", "GFX9") else "32",
+            f"__{processor}__": "1",
+            f"__{family}__": "1",
+        }
+
+    def compile(self, unit: Unit) -> Image:
+        # -munsafe-fp-atomics stays off: with it, float atomics on host memory are lost too.
+        options = [f"--offload-arch={self._target}", "-std=c++17", *unit.options]
+        root = Path(self._library).parent.parent
+        rocm_headers = [root / "include"] if (root / "include" / "hip").is_dir() else []
+        options += rtc.include_options(unit, "amd", rocm_headers)
+        # clang exports a static variable only if host code uses it.
+        uses = "".join(f"*usmrt_sink = &{variable.name};" for variable in unit.variables)
+        exports = f"__host__ void usmrt_export(const volatile void** usmrt_sink) {{ {uses} }}"
+        unit = replace(unit, epilogue=f"{unit.epilogue}\n{exports}" if uses else unit.epilogue)
+        image = _compiler(self._library).compile(unit, options)
+        symbols = {
+            variable.name: _static_symbol(variable.name, image.code)
+            for variable in unit.variables
+            if variable.name not in image.symbols
+        }
+        return replace(image, symbols={**image.symbols, **symbols})
+
+    @cached_property
+    def _library(self) -> str:
+        beside = sorted(Path(self._runtime).parent.glob("libhiprtc.so*"))
+        if beside:
+            return str(beside[0])
+        if Library(self._runtime).address("hiprtcCreateProgram"):  # early ROCm 5 has one library
+            return self._runtime
+        raise CompileError(
+            f"hiprtc, AMD's run-time compiler, is not beside {self._runtime}. "
+            "Install ROCm's hip-runtime-amd package."
+        )
+
+
+def _static_symbol(name: str, code: bytes) -> str:
+    """hiprtc does not name a static variable's symbol, so it is found by how C++ mangles it.
+
+    A constant that was folded away has none. Its name stands in, and is refused when asked for.
+    """
+    parts = [part.encode() for part in name.split("::")]
+    scopes = b"".join(b"(?:12_GLOBAL__N_1)*L?%d%b" % (len(part), re.escape(part)) for part in parts)
+    found = re.search(b"(_ZN?%bE?)\0" % scopes, code)
+    return found[1].decode() if found else name
+
+
+@cache
+def _compiler(path: str) -> rtc.RuntimeCompiler:
+    return rtc.RuntimeCompiler(path, "hiprtc", "Code")

@@ -1,0 +1,23 @@
+// Read before every unit: HIP's kernel language, where it goes beyond CUDA's.
+#pragma once
+
+#include <usmrt/c_library.h>
+#include <usmrt/hip_macros.h>
+
+#include "usmrt/atomics.h"
+#include "usmrt/vectors.h"
+#include "usmrt/warp.h"
+
+#ifndef offsetof
+#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
+#endif
+
+#define __builtin_trap() __trap()
+
+__device__ inline void abort() { __trap(); }
+
+__device__ inline long long wall_clock64() {
+    long long nanoseconds;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    return nanoseconds;
+}

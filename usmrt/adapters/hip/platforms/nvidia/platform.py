@@ -1,0 +1,81 @@
+"""What sets NVIDIA's devices apart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from .....adapter import HOST_ATOMICS, DeviceInfo, Toolchain, Unavailable
+from .....errors import DeviceError
+from ...api import FAULTS, MissingSymbolsError
+from ...library import Library
+from ..base import Platform
+from .cuda import Constant
+from .table import Translation
+from .toolchain import Nvrtc
+
+_OLDEST_DRIVER = 12000  # as cuDriverGetVersion spells CUDA 12.0
+_DLPACK_CUDA = 2
+
+
+class NvidiaPlatform(Platform):
+    name = "nvidia"
+
+    def __init__(self, library: Library, searched: Sequence[str] = ()) -> None:
+        self.location = library.path
+        self.searched = searched
+        try:
+            self._translation = Translation(library)
+        except MissingSymbolsError as error:
+            reason = f"{library.path} is not a CUDA driver that usmrt can use"
+            raise Unavailable(reason, [*searched, f"{library.path}: {error}"]) from None
+        super().__init__(self._translation.api)
+        self._driver = self._translation.driver
+        version = self.api.ffi.new("int*")
+        # A failure is left for hipInit to report, with its cause.
+        if self.api.hipRuntimeGetVersion(version) == 0 and version[0] < _OLDEST_DRIVER:
+            reason = f"the driver supports CUDA {version[0] // 1000}, and usmrt needs 12 or later"
+            raise Unavailable(reason, [*searched, f"{library.path}: too old"])
+        self._cuda_major: int = version[0] // 1000
+
+    def describe(self, device: int, info: DeviceInfo) -> DeviceInfo:
+        remarks: tuple[str, ...] = ()
+        if HOST_ATOMICS not in info.capabilities:
+            remarks = ("atomics on host memory hold among this GPU's threads, not with the CPU's",)
+        # The GPU carries out its own atomics, on any memory, so none of them is lost.
+        return replace(
+            info,
+            capabilities=info.capabilities | {HOST_ATOMICS},
+            architecture=f"sm_{self._compute_capability(device)}",
+            mirrors_by_default=True,
+            dlpack_device_type=_DLPACK_CUDA,
+            remarks=remarks,
+        )
+
+    def toolchain(self, device: int, check: bool) -> Toolchain:
+        return Nvrtc(self._compute_capability(device), self._cuda_major)
+
+    def activation(self, device: int) -> tuple[Callable[[int], int], int]:
+        return self._driver.cuCtxSetCurrent, self._translation.contexts[device]
+
+    def prepare_function(self, function: int, dynamic_shared: int) -> int:
+        # A kernel loaded at its first launch could have to wait for those that are running.
+        status: int = self._driver.cuFuncLoad(function) if self._driver.cuFuncLoad else 0
+        limit = Constant.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        return status or int(self._driver.cuFuncSetAttribute(function, limit, dynamic_shared))
+
+    def explain(self, status: int) -> str:
+        if status in FAULTS:
+            return "NVIDIA's driver will refuse this device until the process ends"
+        return ""
+
+    def _compute_capability(self, device: int) -> int:
+        major, minor = self.api.ffi.new("int*"), self.api.ffi.new("int*")
+        read = self._driver.cuDeviceGetAttribute
+        status = read(major, Constant.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
+        status = status or read(
+            minor, Constant.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device
+        )
+        if status:
+            raise DeviceError(f"device {device} did not give its architecture: status {status}")
+        return int(major[0] * 10 + minor[0])
