@@ -1,0 +1,79 @@
+"""The options with which kernels are compiled and linked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from . import processor
+from .compiler import Compiler
+
+# GPU compilers' options, as hipcc or nvcc spells them. Any other goes to the compiler as it is.
+_TRANSLATIONS = {"--fmad=false": "-ffp-contract=off", "--fmad=true": "-ffp-contract=fast"}
+_NO_EFFECT = re.compile(
+    r"-m(no-)?unsafe-fp-atomics|-m(no-)?wavefrontsize64|--offload-arch=.*|-?-use_fast_math"
+    r"|-?-maxrregcount=\d+|-f(no-)?gpu-.*|-lineinfo|-std=(c|gnu)\+\+(98|03|11|14)"
+)
+
+_LANGUAGE = (
+    "-std=gnu++17",
+    "-fsigned-char",
+    "-fno-exceptions",
+    "-fno-rtti",
+    "-fno-threadsafe-statics",
+    "-fno-strict-aliasing",  # kernels pun types freely
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-ffp-contract=fast",  # as GPU compilers do
+    "-fopenmp-simd",
+    "-fno-builtin-printf",  # these three are the prelude's own
+    "-fno-builtin-malloc",
+    "-fno-builtin-free",
+    "-U_FORTIFY_SOURCE",
+    "-UNDEBUG",
+    "-Wno-narrowing",
+    "-Wno-unknown-pragmas",
+)
+_CODE = (
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-fno-stack-protector",
+    "-fstack-clash-protection",  # a large frame may not step over a stack's guard page
+    "-fno-asynchronous-unwind-tables",
+)
+_GCC = ("-fno-gnu-unique", "-fno-extern-tls-init", "-Wno-builtin-declaration-mismatch")
+_CLANG = ("-Wno-unused-command-line-argument", "-Wno-pass-failed", "-fno-sanitize=undefined")
+
+# These come after the user's, since image.py depends on them.
+_LAYOUT = ("-ffunction-sections", "-fdata-sections", "-fno-lto", "-fno-common")
+_CHECK = ("-DUSMRT_CHECK", "-O1", "-fsanitize=thread", "-fno-optimize-sibling-calls", "-gdwarf-4")
+_CHECK_GCC = ("--param=tsan-instrument-func-entry-exit=0", "-Wno-tsan", "-g1", "-gz=none")
+_CHECK_CLANG = ("-fno-sanitize-thread-func-entry-exit", "-gline-tables-only")
+
+
+def compile_options(compiler: Compiler, check: bool, user: Sequence[str]) -> list[str]:
+    options = [*_LANGUAGE, *_CODE, *(_CLANG if compiler.is_clang else _GCC), "-O3", "-g0"]
+    options.append("-march=native" if processor.architecture() == "x86_64" else "-mcpu=native")
+    options += [_TRANSLATIONS.get(item, item) for item in user if not _NO_EFFECT.fullmatch(item)]
+    options += _LAYOUT
+    if check:
+        options += [*_CHECK, *(_CHECK_CLANG if compiler.is_clang else _CHECK_GCC)]
+    return options
+
+
+def without_preprocessor_options(options: Sequence[str]) -> list[str]:
+    """For source that has been preprocessed, where a forced include would come twice."""
+    kept = []
+    remaining = iter(options)
+    for option in remaining:
+        if option in ("-include", "-D", "-U", "-I"):
+            next(remaining, None)
+        elif not option.startswith(("-D", "-U", "-I")):
+            kept.append(option)
+    return kept
+
+
+def link_options(compiler: Compiler) -> list[str]:
+    # -Bsymbolic: the module's malloc and printf are its own, whatever the process has.
+    options = ["-shared", "-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,--gc-sections", "-lm"]
+    return options if compiler.is_zig else ["-nodefaultlibs", *options, "-lgcc", "-lc"]

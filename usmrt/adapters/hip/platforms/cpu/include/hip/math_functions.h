@@ -1,0 +1,1 @@
+// Every program has this already, from usmrt/prelude.h.

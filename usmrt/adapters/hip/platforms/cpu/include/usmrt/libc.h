@@ -1,0 +1,67 @@
+// The part of the C library that kernels may call. The declarations agree with the system's
+// headers, which a program may also include, but the definitions here are the ones it links to.
+#pragma once
+
+#include <float.h>
+#include <limits.h>
+#include <stdarg.h>
+
+#include "indices.h"
+
+struct _IO_FILE;
+
+namespace usmrt::libc {
+
+// Under other names, which leaves the usual ones free for the program.
+int vprintf(const char*, va_list) __asm__("vprintf");
+int snprintf(char*, size_t, const char*, ...) __asm__("snprintf");
+int fflush(_IO_FILE*) __asm__("fflush");
+extern _IO_FILE* output __asm__("stdout");
+
+}  // namespace usmrt::libc
+
+extern "C" {
+
+void* memcpy(void* __restrict, const void* __restrict, size_t) noexcept;
+void* memmove(void*, const void*, size_t) noexcept;
+void* memset(void*, int, size_t) noexcept;
+int memcmp(const void*, const void*, size_t) noexcept;
+
+USMRT_UNCHECKED inline int printf(const char* __restrict pattern, ...) {
+    va_list arguments;
+    va_start(arguments, pattern);
+    int written = usmrt::libc::vprintf(pattern, arguments);
+    va_end(arguments);
+    usmrt::libc::fflush(usmrt::libc::output);
+    return written;
+}
+
+USMRT_UNCHECKED __attribute__((noinline)) void* malloc(size_t nbytes) noexcept {
+    return usmrt::services->allocate(nbytes);
+}
+
+USMRT_UNCHECKED __attribute__((noinline)) void free(void* address) noexcept {
+    if (address && !usmrt::services->release(address)) {
+        usmrt::fail("free of a pointer that is not a live result of malloc", nullptr, 0);
+    }
+}
+
+[[noreturn]] USMRT_UNCHECKED void __assert_fail(const char* condition, const char* file,
+                                                unsigned line, const char*) noexcept {
+    char message[512];
+    usmrt::libc::snprintf(message, sizeof message, "assertion failed: %s", condition);
+    usmrt::fail(message, file, line);
+}
+
+[[noreturn]] USMRT_UNCHECKED void abort() noexcept {
+    usmrt::fail("the kernel called abort", nullptr, 0);
+}
+
+}  // extern "C"
+
+#include <assert.h>
+
+[[noreturn]] USMRT_INLINE void __trap(const char* file = __builtin_FILE(),
+                                      int line = __builtin_LINE()) {
+    usmrt::fail("the kernel called __trap", file, line);
+}

@@ -1,0 +1,140 @@
+"""Rewrites the two parts of HIP that no macro can express, in preprocessed source.
+
+Line breaks are kept, so diagnostics keep their line numbers.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .....errors import CompileError
+
+LAUNCH_BOUND = "usmrt_launch_bound"
+"""The static local that holds a kernel's __launch_bounds__."""
+
+DYNAMIC_SHARED = "usmrt_dynamic_shared"
+_LOCAL_ALIAS = " = usmrt::DynamicShared{}"
+_GLOBAL_ALIAS = f' __asm__("{DYNAMIC_SHARED}")'
+
+_TOKEN = re.compile(
+    r"""
+    ^\#.*                                    # a line marker or a pragma
+    | R"(?P<fence>[^(\s]*)\([\s\S]*?\)(?P=fence)"
+    | "(?:\\.|[^"\\\n])*"
+    | (?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'    # not a digit separator
+    | \b(?:__shared__|__launch_bounds__|extern|namespace)\b
+    | [{}();]
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_LINE_MARKER = re.compile(r"^#.*", re.MULTILINE)
+_UNSIZED_ARRAY = re.compile(r"(\w+)\s*\[\s*\]((?:\s*\[[^\]]*\])*)")
+_PROGRAM_START = re.compile(r"^#pragma usmrt program", re.MULTILINE)
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+class Lowered(NamedTuple):
+    text: str
+    uses_dynamic_shared: bool
+
+
+def lower(text: str) -> Lowered:
+    """`#pragma usmrt program` marks where the prelude ends."""
+    start = _PROGRAM_START.search(text)
+    if start is None:
+        raise CompileError("the compiler's options left no preprocessed source")
+    edits = sorted(_find_edits(text, start.end()))
+    pieces, position = [], 0
+    for edit in edits:
+        pieces += [text[position : edit.start], edit.text]
+        position = edit.end
+    pieces.append(text[position:])
+    uses_dynamic_shared = any(edit.text in (_LOCAL_ALIAS, _GLOBAL_ALIAS) for edit in edits)
+    return Lowered("".join(pieces), uses_dynamic_shared)
+
+
+def _find_edits(text: str, start: int) -> Iterator[_Edit]:
+    scopes: list[bool] = []  # for each open brace, whether it is a function's or a class's
+    statement: list[re.Match[str]] = []
+    for token in _TOKEN.finditer(text, start):
+        word = token[0]
+        if word.startswith("#"):
+            continue
+        if word not in ("{", "}", ";"):
+            statement.append(token)
+            continue
+        words = [item[0] for item in statement]
+        if "__shared__" in words:
+            yield from _lower_shared(text, statement, token, is_local=any(scopes))
+        if "__launch_bounds__" in words:
+            yield from _lower_bounds(text, statement[words.index("__launch_bounds__") :], token)
+        if word == "{":
+            is_linkage = words[-2:] in (["extern", '"C"'], ["extern", '"C++"'])
+            is_linkage = is_linkage and not _code(text[statement[-1].end() : token.start()])
+            scopes.append("namespace" not in words and not is_linkage)
+        elif word == "}" and scopes:
+            scopes.pop()
+        statement = []
+
+
+def _code(text: str) -> str:
+    return " ".join(_LINE_MARKER.sub("", text).split())
+
+
+def _replace(token: re.Match[str], text: str) -> _Edit:
+    return _Edit(token.start(), token.end(), text)
+
+
+def _lower_shared(
+    text: str, statement: list[re.Match[str]], end: re.Match[str], is_local: bool
+) -> Iterator[_Edit]:
+    """A block runs on one worker from start to end, so its memory is the worker's own."""
+    shared = next(token for token in statement if token[0] == "__shared__")
+    extern = next((token for token in statement if token[0] == "extern"), None)
+    arrays = list(_UNSIZED_ARRAY.finditer(text, shared.end(), end.start())) if extern else []
+    if extern is None or not arrays:
+        yield _replace(shared, "thread_local")
+    elif is_local:
+        # References, so that each instance of a template can give the memory its own type.
+        yield _replace(extern, "")
+        yield _replace(shared, "")
+        for array in arrays:
+            yield _Edit(array.start(1), array.end(1), f"(&{array[1]})")
+            yield _initialiser(text, array, end, _LOCAL_ALIAS)
+    else:
+        yield _replace(shared, "__thread")
+        for array in arrays:
+            yield _Edit(array.end(), array.end(), _GLOBAL_ALIAS)
+
+
+def _initialiser(text: str, array: re.Match[str], end: re.Match[str], value: str) -> _Edit:
+    """It goes after any attributes that follow the declarator."""
+    comma = text.find(",", array.end(), end.start())
+    position = end.start() if comma < 0 else comma
+    return _Edit(position, position, value)
+
+
+def _lower_bounds(text: str, tokens: list[re.Match[str]], end: re.Match[str]) -> Iterator[_Edit]:
+    """Moves the bound into the kernel's body, where it may depend on template parameters."""
+    depth = 0
+    for token in tokens[1:]:
+        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        if depth == 0:
+            break
+    else:
+        return  # the compiler will say what is wrong
+    whole = text[tokens[0].start() : token.end()]
+    breaks = "\n".join(line if line.startswith("#") else "" for line in whole.split("\n"))
+    yield _Edit(tokens[0].start(), token.end(), breaks)
+    if end[0] == "{":
+        bound = "usmrt::max_threads" + _code(text[tokens[0].end() : token.end()])
+        yield _replace(
+            end, f"{{ __attribute__((used)) static constexpr unsigned {LAUNCH_BOUND} = {bound};"
+        )
