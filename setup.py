@@ -17,4 +17,13 @@ cpu_runtime = Extension(
     optional=True,
 )
 
-setup(ext_modules=[cpu_runtime])
+# Without it, the Python twins of its methods run.
+accelerator = Extension(
+    "usmrt._native",
+    sources=sorted(glob("usmrt/accelerator/*.c")),
+    depends=sorted(glob("usmrt/accelerator/*.h")),
+    extra_compile_args=["-O2", "-g0", "-fvisibility=hidden", "-Wall", "-Wextra"],
+    optional=True,
+)
+
+setup(ext_modules=[cpu_runtime, accelerator])

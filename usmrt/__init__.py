@@ -1,1 +1,52 @@
-"""Unified shared memory for HIP kernels."""
+"""Unified shared memory for HIP kernels, on AMD, NVIDIA or the CPU."""
+
+from . import fast_path as _fast_path
+from .adapter import Adapter
+from .array import Array
+from .context import Context
+from .device import Device, devices
+from .errors import (
+    AllocationError,
+    ArgumentError,
+    CompileError,
+    DeviceError,
+    Error,
+    HostAtomicsWarning,
+    KernelError,
+    LaunchError,
+    PointerError,
+)
+from .event import Event
+from .graph import Graph, Node
+from .kernel import Kernel
+from .program import Program
+from .queue import Queue
+from .signature import pointer
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Adapter",
+    "AllocationError",
+    "ArgumentError",
+    "Array",
+    "CompileError",
+    "Context",
+    "Device",
+    "DeviceError",
+    "Error",
+    "Event",
+    "Graph",
+    "HostAtomicsWarning",
+    "Kernel",
+    "KernelError",
+    "LaunchError",
+    "Node",
+    "PointerError",
+    "Program",
+    "Queue",
+    "devices",
+    "pointer",
+]
+
+_fast_path.install()

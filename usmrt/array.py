@@ -1,0 +1,199 @@
+"""An array in shared, device or host memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from . import holds, host
+from .device import Device
+from .dtypes import brief, checked_dtype, checked_shape
+from .errors import ArgumentError, BadIndexError, PointerError
+from .region import HasRegion, NDArray, Region
+from .signature import DType, is_pointer
+from .values import Pointees
+
+
+class Array(HasRegion):
+    """Memory that kernels can be given. Make one with a `Queue`.
+
+    A slice, a field, `T`, `reshape` and `view` are arrays on the same memory. Reading or
+    writing from the host waits for the queued work on those bytes first.
+    """
+
+    __slots__ = ()
+
+    def __init__(self, region: Region) -> None:
+        self._region = region
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._region.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._region.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._region.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._region.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self._region.nbytes
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._region.ghost().strides
+
+    @property
+    def kind(self) -> str:
+        return self._region.block().slab.kind
+
+    @property
+    def device(self) -> Device:
+        """The device that it was allocated for."""
+        return self._region.block().slab.device
+
+    @property
+    def ptr(self) -> int:
+        """The address. The host may now touch the allocation unseen, so it is always prefetched."""
+        host.expose_for_good(self._region)
+        return self.device_ptr
+
+    @property
+    def device_ptr(self) -> int:
+        """The address, with your promise that only kernels will use it."""
+        self._region.block()
+        self._region.allocation.publish()
+        return self._region.address
+
+    def numpy(self) -> NDArray:
+        """A view with no copy. While it lives, each launch on the array prefetches it."""
+        return host.view(self._region)
+
+    def to_host(self) -> NDArray:
+        """A NumPy copy, of any kind of memory."""
+        return host.read(self._region)
+
+    def free(self) -> None:
+        """Ends the whole allocation now. Queued work and NumPy views keep what they need."""
+        region = self._region
+        with region.runtime.lock:
+            if region.allocation.block is None:
+                raise PointerError(f"the array at {region.address:#x} was already freed")
+            region.allocation.free()
+
+    @property
+    def T(self) -> Array:
+        return self._derived(lambda ghost: ghost.T)
+
+    def reshape(self, *shape: Any) -> Array:
+        """The same memory in another shape. It never copies."""
+        extents = checked_shape(shape[0] if len(shape) == 1 else shape)
+        return self._derived(lambda ghost: np.reshape(ghost, extents, copy=False))
+
+    def view(self, dtype: Any) -> Array:
+        """The same bytes as another dtype."""
+        checked = checked_dtype(dtype)
+        return self._derived(lambda ghost: ghost.view(checked))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentError("an array with no dimensions has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        if not _is_basic(key):
+            return _indexed(self.to_host(), key)
+        part = self._select(key)
+        if part.shape or key is Ellipsis or isinstance(key, str):
+            return Array(part)
+        return host.as_element(host.read(part), part, Array(part)._set_field)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        part = self._select(key) if _is_basic(key) else self._region
+        if isinstance(value, Array) and is_pointer(value.dtype) and value.shape == part.shape:
+            value = value.to_host()  # its pointers, not a pointer to it
+        pointees: Pointees = {}
+        values = host.converted(value, part.dtype, pointees)
+        holds.before_store(part, pointees)
+        try:
+            if _is_basic(key):
+                values = np.broadcast_to(values, part.shape)
+            else:
+                chosen, values = values, self.to_host()
+                _indexed(values, key)
+                values[key] = chosen
+        except ValueError as error:
+            if isinstance(error, (ArgumentError, PointerError)):
+                raise
+            raise ArgumentError(f"{brief(value)} does not fit at {brief(key)}: {error}") from None
+        host.write(part, values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        if copy:
+            return np.asarray(self.to_host(), dtype)
+        return np.asarray(self.numpy(), dtype, copy=copy)
+
+    def __buffer__(self, flags: int) -> memoryview:
+        return self.numpy().data
+
+    def __reduce__(self) -> Any:
+        raise ArgumentError("an Array cannot be pickled or copied this way: use to_host()")
+
+    def __repr__(self) -> str:
+        block = self._region.allocation.block
+        kind = "freed" if block is None else block.slab.kind
+        return f"<usmrt.Array {kind} {self.shape} {self.dtype}>"
+
+    def _select(self, key: Any) -> Region:
+        region = self._region
+        region.block()
+        if not isinstance(key, str):
+            key = key if isinstance(key, tuple) else (key,)
+            # With an ellipsis NumPy gives even one element as a view, and reads nothing.
+            key = key if any(item is Ellipsis for item in key) else (*key, ...)
+        return region.part(_indexed(region.ghost(), key))
+
+    def _derived(self, derive: Callable[[NDArray], NDArray]) -> Array:
+        self._region.block()
+        try:
+            return Array(self._region.part(derive(self._region.ghost())))
+        except ValueError as error:
+            raise ArgumentError(f"not possible on {self!r} without a copy: {error}") from None
+
+    def _set_field(self, path: tuple[str, ...], value: Any) -> None:
+        field = self
+        for name in path:
+            field = field[name]
+        field[...] = value
+
+
+def _is_basic(key: Any) -> bool:
+    """Whether NumPy would answer with a view."""
+    if isinstance(key, str):
+        return True
+    return all(
+        item is None
+        or item is Ellipsis
+        or (isinstance(item, (int, np.integer, slice)) and not isinstance(item, bool))
+        for item in (key if isinstance(key, tuple) else (key,))
+    )
+
+
+def _indexed(array: NDArray, key: Any) -> Any:
+    try:
+        return array[key]
+    except (IndexError, KeyError, ValueError, TypeError, OverflowError) as error:
+        raise BadIndexError(f"bad index for shape {array.shape}: {error}") from None

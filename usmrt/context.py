@@ -1,0 +1,208 @@
+"""A set of devices that share allocations."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+from . import process, runtime, settings
+from .adapter import CHECK, MANAGED_MEMORY, MIRRORED_MEMORY, Adapter
+from .device import Device
+from .dtypes import brief
+from .errors import ArgumentError, DeviceError
+from .residency.base import POLICIES
+from .stats import Stats
+
+Selector = Device | Adapter | str
+
+_defaults: dict[Device, Context] = {}
+_defaults_lock = threading.Lock()
+
+
+class PointerInfo(NamedTuple):
+    base: int
+    nbytes: int
+    kind: str
+    device: Device
+
+
+class Context:
+    """Owns memory and orders the work of its queues.
+
+    `prefetch` is "needed", "always" or "never". `migration` is "driver", "runtime" or "none";
+    the default is the first that the devices allow. `check` makes kernels report their
+    mistakes. `trace` is a file path or a callback. `memory_limit` caps the device memory of
+    device allocations and runtime migration. `heap_size` is for kernels that call `malloc`.
+    """
+
+    def __init__(
+        self,
+        devices: Selector | Sequence[Selector] | None = None,
+        *,
+        prefetch: str | None = None,
+        migration: str | None = None,
+        check: bool | None = None,
+        trace: str | os.PathLike[str] | Callable[[Any], None] | None = None,
+        memory_limit: int | str | None = None,
+        heap_size: int | str | None = None,
+    ) -> None:
+        process.claim_drivers()
+        runtime.release_abandoned()
+        self._devices = members = _checked_devices(devices)
+        self._prefetch = _policy(prefetch)
+        self._migration = _migration(migration, members)
+        is_checked = _check(check, members)
+        limit = settings.text("USMRT_MEMORY_LIMIT") if memory_limit is None else memory_limit
+        limit = None if limit is None else settings.byte_count("memory_limit", limit)
+        adapter = members[0]._adapter
+        if heap_size is not None:
+            for device in members:
+                adapter.set_heap_size(device._index, settings.byte_count("heap_size", heap_size))
+        close_trace = None
+        if (sink := settings.text("USMRT_TRACE") if trace is None else trace) is not None:
+            from .layers.trace import TraceLayer
+
+            adapter = layer = TraceLayer(adapter, sink)
+            close_trace = layer.close
+        self._runtime = runtime.Runtime(
+            adapter,
+            members,
+            prefetch=self._prefetch,
+            migration=self._migration,
+            check=is_checked,
+            memory_limit=limit,
+            close_trace=close_trace,
+        )
+        weakref.finalize(self, runtime.abandoned.append, self._runtime).atexit = False
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        return self._devices
+
+    @property
+    def prefetch(self) -> str:
+        return self._prefetch
+
+    @property
+    def migration(self) -> str:
+        return self._migration
+
+    @property
+    def check(self) -> bool:
+        return self._runtime.check
+
+    @property
+    def stats(self) -> Stats:
+        """A snapshot of the counters."""
+        state = self._runtime
+        with state.lock:
+            live = 0 if state.timeline.refusal else state.heap.live_allocations()
+            return dataclasses.replace(state.stats, live_allocations=live)
+
+    def pointer_info(self, address: int) -> PointerInfo | None:
+        """The live allocation that an address falls in, or None."""
+        if not hasattr(address, "__index__"):
+            raise ArgumentError(f"an address is an integer, not {brief(address)}")
+        with self._runtime.lock:
+            is_open = self._runtime.timeline.refusal is None
+            block = self._runtime.heap.find(int(address)) if is_open else None
+            if block is None:
+                return None
+            return PointerInfo(block.address, block.nbytes, block.slab.kind, block.slab.device)
+
+    def trim(self) -> int:
+        """Gives the pools' unused memory back to the driver, and counts the bytes."""
+        with self._runtime.lock:
+            self._runtime.timeline.check_open()
+            released = self._runtime.heap.trim()
+            self._runtime.sweep()
+            return released
+
+    def close(self) -> None:
+        """Waits for queued work, then frees the memory. NumPy views stay valid."""
+        self._runtime.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<usmrt.Context {', '.join(device.selector for device in self._devices)}>"
+
+    def _member(self, selector: Selector | None) -> Device:
+        device = self._devices[0] if selector is None else Device(selector)
+        if device not in self._devices:
+            raise ArgumentError(f"{device.selector} is not a device of {self!r}")
+        return device
+
+
+def default_context(device: Device) -> Context:
+    process.claim_drivers()
+    with _defaults_lock:
+        if device not in _defaults or _defaults[device]._runtime.timeline.refusal:
+            _defaults[device] = Context(device)
+        return _defaults[device]
+
+
+def _checked_devices(devices: Any) -> tuple[Device, ...]:
+    selectors = devices if isinstance(devices, (list, tuple)) else [devices]
+    members = tuple(dict.fromkeys(map(Device, selectors)))
+    if not members:
+        raise ArgumentError("a context needs at least one device, not an empty list")
+    if any(device._adapter is not members[0]._adapter for device in members):
+        names = ", ".join(device.selector for device in members)
+        raise ArgumentError(f"a context's devices must be of one platform, not {names}")
+    return members
+
+
+def _policy(prefetch: str | None) -> str:
+    if prefetch is not None:
+        return settings.one_of("prefetch", prefetch, POLICIES)
+    return settings.one_of("USMRT_PREFETCH", settings.text("USMRT_PREFETCH") or "needed", POLICIES)
+
+
+def default_migration(devices: Sequence[Device]) -> str:
+    if _have_managed_memory(devices):
+        return "driver"
+    return "runtime" if _have_mirrors(devices) and devices[0]._info.mirrors_by_default else "none"
+
+
+def _have_managed_memory(devices: Sequence[Device]) -> bool:
+    return all(MANAGED_MEMORY in device.capabilities for device in devices)
+
+
+def _have_mirrors(devices: Sequence[Device]) -> bool:
+    return len(devices) == 1 and MIRRORED_MEMORY in devices[0].capabilities
+
+
+def _migration(migration: str | None, devices: Sequence[Device]) -> str:
+    if migration is None:
+        return default_migration(devices)
+    settings.one_of("migration", migration, list(runtime.MIGRATIONS))
+    names = ", ".join(device.selector for device in devices)
+    if migration == "driver" and not _have_managed_memory(devices):
+        raise DeviceError(
+            f"migration='driver' needs managed memory, which {names} lacks or USMRT_MANAGED=0 "
+            "forbids"
+        )
+    if migration == "runtime" and not _have_mirrors(devices):
+        raise DeviceError(
+            f"migration='runtime' needs a single device with {MIRRORED_MEMORY}, not {names}"
+        )
+    return migration
+
+
+def _check(check: bool | None, devices: Sequence[Device]) -> bool:
+    if check is not None and not isinstance(check, int):
+        raise ArgumentError(f"check must be True or False, not {brief(check)}")
+    is_checked = settings.switch("USMRT_CHECK") if check is None else bool(check)
+    for device in devices:
+        if is_checked and CHECK not in device.capabilities:
+            raise DeviceError(f"{device.selector} has no check mode; the 'cpu' device has")
+    return is_checked

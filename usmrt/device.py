@@ -1,0 +1,172 @@
+"""Finding platforms, and choosing among their devices."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from . import process, settings
+from .adapter import Adapter, DeviceInfo, Unavailable
+from .errors import ArgumentError, DeviceError, Error
+
+_BUILT_IN = ("amd", "nvidia", "cpu")  # best first
+_lock = threading.RLock()
+_loaded: dict[str, list[Device] | Unavailable] = {}
+
+
+class Device:
+    """One GPU, or the CPU. A selector always gives the same object.
+
+    Selectors are "cpu", "gpu", "amd", "nvidia" or a plug-in's name, each with an optional
+    ":INDEX". With none, this is `USMRT_DEVICE` or else the best device. An `Adapter` stands
+    for its first device.
+    """
+
+    __slots__ = ("_adapter", "_index", "_info")
+    _adapter: Adapter
+    _index: int
+    _info: DeviceInfo
+
+    def __new__(cls, selector: Device | Adapter | str | None = None) -> Device:
+        if selector is None:
+            selector = settings.text("USMRT_DEVICE")
+        if isinstance(selector, Device):
+            return selector
+        if isinstance(selector, Adapter):
+            return devices_of(selector)[0]
+        if selector is None:
+            return _best()
+        if not isinstance(selector, str):
+            raise ArgumentError(f"a device selector is text such as 'cpu', not {selector!r}")
+        return _select(selector)
+
+    @property
+    def name(self) -> str:
+        return self._info.name
+
+    @property
+    def platform(self) -> str:
+        return self._adapter.name
+
+    @property
+    def selector(self) -> str:
+        return f"{self.platform}:{self._index}"
+
+    @property
+    def warp_size(self) -> int:
+        return self._info.warp_size
+
+    @property
+    def compute_units(self) -> int:
+        return self._info.compute_units
+
+    @property
+    def max_block_size(self) -> int:
+        return self._info.max_block_size
+
+    @property
+    def max_shared_memory(self) -> int:
+        return self._info.max_shared_memory
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return self._info.capabilities
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Device, (self.selector,)
+
+    def __repr__(self) -> str:
+        return f"<usmrt.Device {self.selector}: {self.name}>"
+
+
+def devices() -> list[Device]:
+    """Every usable device, best first."""
+    return [device for name in platform_names() for device in _devices_on(name)]
+
+
+@functools.cache
+def devices_of(adapter: Adapter) -> list[Device]:
+    found = []
+    for index, info in enumerate(adapter.devices()):
+        device = object.__new__(Device)
+        device._adapter, device._index, device._info = adapter, index, info
+        found.append(device)
+    if not found:
+        raise DeviceError(f"the {adapter.name} platform has no device")
+    return found
+
+
+def platform_names() -> list[str]:
+    return [*_BUILT_IN, *_plug_ins()]
+
+
+def load_platform(name: str) -> list[Device] | Unavailable:
+    """A platform's devices, or why it has none."""
+    process.claim_drivers()
+    with _lock:
+        if name not in _loaded:
+            _loaded[name] = _load_built_in(name) if name in _BUILT_IN else _load_plug_in(name)
+        return _loaded[name]
+
+
+def _load_built_in(name: str) -> list[Device] | Unavailable:
+    from .adapters import hip  # late: it imports cffi
+
+    try:
+        return devices_of(hip.load(name))
+    except Unavailable as problem:
+        return problem
+    except DeviceError as error:
+        return Unavailable(str(error))
+
+
+def _load_plug_in(name: str) -> list[Device] | Unavailable:
+    try:
+        adapter = _plug_ins()[name]()()
+        if not isinstance(adapter, Adapter):
+            raise Unavailable(f"its entry point gave {adapter!r}, which is no usmrt.Adapter")
+        return devices_of(adapter)
+    except Unavailable as problem:
+        return problem
+    except Exception as error:  # a broken plug-in must not take the other platforms with it
+        cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        return Unavailable(f"the plug-in failed to load: {cause}")
+
+
+@functools.cache
+def _plug_ins() -> dict[str, Callable[[], Any]]:
+    from importlib.metadata import entry_points  # late: slow to import
+
+    found = {entry.name.lower(): entry.load for entry in entry_points(group="usmrt.adapters")}
+    return {name: found[name] for name in sorted(found) if name not in (*_BUILT_IN, "gpu")}
+
+
+def _devices_on(name: str) -> list[Device]:
+    loaded = load_platform(name)
+    return [] if isinstance(loaded, Unavailable) else loaded
+
+
+def _best() -> Device:
+    for name in _BUILT_IN:
+        if found := _devices_on(name):
+            return found[0]
+    reasons = "; ".join(f"{name}: {load_platform(name)}" for name in _BUILT_IN)
+    raise DeviceError(f"there is no usable device ({reasons})")
+
+
+def _select(selector: str) -> Device:
+    name, colon, index = selector.strip().lower().partition(":")
+    candidates: list[Device] = []
+    reason = ""
+    if name == "gpu":
+        candidates = [device for device in devices() if device._info.is_gpu]
+    elif name in _BUILT_IN or name in _plug_ins():
+        candidates = _devices_on(name)
+        reason = "" if candidates else f" ({load_platform(name)})"
+    for position, device in enumerate(candidates):
+        if not colon or index == str(position):
+            return device
+    known = ", ".join(device.selector for device in devices()) or "none"
+    raise DeviceError(f"no device matches {selector!r}{reason}; known devices: {known}")

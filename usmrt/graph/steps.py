@@ -1,0 +1,102 @@
+"""What a graph remembers of each captured command. A step never changes: an update replaces it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..adapter import Dim3
+from ..arguments import Bound
+from ..array import Array
+from ..device import Device
+from ..errors import LaunchError
+from ..kernel import Kernel
+from ..plan import Plan
+from ..region import Region
+from ..scheduler import Work
+
+Edges = list[tuple[int, ...]]
+"""For each step, the earlier ones that it follows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A launch, in the user's terms as well, so that it can be changed or moved."""
+
+    kernel: Kernel
+    plan: Plan
+    shape: tuple[Dim3, Dim3, int]
+    args: tuple[Any, ...]
+    indirect: Any
+    bound: Bound
+
+    def work_on(self, device: Device) -> Work:
+        if device is self.plan.device:
+            return self.bound.work(self.plan, *self.shape)
+        plan = self.kernel._plan(device)
+        if plan.params != self.plan.params:
+            raise LaunchError(f"{plan.name} has other parameters on {device.selector}")
+        return self.bound.work(plan, *plan.checked_shape(*self.shape))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Step:
+    work: Work  # on the capturing device
+    after: tuple[int, ...] = ()
+    any_order: bool = False
+    call: Call | None = None
+    inner: Flat | None = None  # a nested graph
+
+    @property
+    def label(self) -> str:
+        if self.call is not None:
+            return self.call.plan.name
+        if self.inner is not None:
+            return f"graph of {len(self.inner.steps)} nodes"
+        if self.work.task is not None:
+            return "host task"
+        return type(self.work.commands[0]).__name__.lower() if self.work.commands else "barrier"
+
+
+@dataclass(frozen=True, slots=True)
+class Flat:
+    """Steps with every nested graph spelled out."""
+
+    steps: list[Step]
+    edges: Edges
+    positions: list[int]  # where each of the original steps ends
+
+
+def flatten(steps: Sequence[Step], edges: Edges) -> Flat:
+    flat = Flat([], [], [])
+    for step, before in zip(steps, edges, strict=True):
+        before = tuple(flat.positions[index] for index in before)
+        if step.inner is not None and step.inner.steps:
+            first = len(flat.steps)
+            flat.steps.extend(step.inner.steps)
+            flat.edges.extend(
+                tuple(first + i for i in inner) or before for inner in step.inner.edges
+            )
+            followed = {first + i for inner in step.inner.edges for i in inner}
+            before = tuple(i for i in range(first, len(flat.steps)) if i not in followed)
+        flat.positions.append(len(flat.steps))
+        flat.steps.append(step if step.inner is None else Step(Work()))
+        flat.edges.append(before)
+    return flat
+
+
+def snapshot(value: Any) -> Any:
+    """An argument that later changes cannot reach, and that holds memory but not a loan of it."""
+    if isinstance(value, Array):
+        old = value._region
+        if old.allocation.root is old.allocation:
+            return value
+        root = old.allocation.root
+        return Array(Region(root, old.address, old.shape, old.strides, old.dtype, old.nbytes))
+    if isinstance(value, (list, tuple, set)):
+        return tuple(map(snapshot, value))
+    if isinstance(value, dict):
+        return {name: snapshot(field) for name, field in value.items()}
+    return value if isinstance(value, (int, float)) else copy.copy(value)

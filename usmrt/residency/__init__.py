@@ -1,0 +1,1 @@
+"""Who moves shared memory, and when. One module for each kind of migration."""
