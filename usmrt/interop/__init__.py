@@ -1,0 +1,1 @@
+"""Sharing memory, streams and code with other libraries."""
