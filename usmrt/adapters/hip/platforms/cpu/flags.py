@@ -20,6 +20,7 @@ _LANGUAGE = (
     "-fsigned-char",
     "-fno-exceptions",
     "-fno-rtti",
+    "-fcheck-new",  # a full heap gives null
     "-fno-threadsafe-statics",
     "-fno-strict-aliasing",  # kernels pun types freely
     "-fno-math-errno",
@@ -46,7 +47,16 @@ _CLANG = ("-Wno-unused-command-line-argument", "-Wno-pass-failed", "-fno-sanitiz
 
 # These come after the user's, since image.py depends on them.
 _LAYOUT = ("-ffunction-sections", "-fdata-sections", "-fno-lto", "-fno-common")
-_CHECK = ("-DUSMRT_CHECK", "-O1", "-fsanitize=thread", "-fno-optimize-sibling-calls", "-gdwarf-4")
+_CHECK = (
+    "-DUSMRT_CHECK",
+    "-O1",
+    "-fsanitize=thread",
+    "-fno-optimize-sibling-calls",  # a return address tells the line
+    "-fno-builtin-memcpy",
+    "-fno-builtin-memmove",
+    "-fno-builtin-memset",
+    "-gdwarf-4",
+)
 _CHECK_GCC = ("--param=tsan-instrument-func-entry-exit=0", "-Wno-tsan", "-g1", "-gz=none")
 _CHECK_CLANG = ("-fno-sanitize-thread-func-entry-exit", "-gline-tables-only")
 

@@ -10,7 +10,9 @@ from .....signature import Unit
 from .lowering import DYNAMIC_SHARED
 
 GENERATED_FILE = "usmrt_exports"
-DYNAMIC_SHARED_DEFINITION = f"\nalignas(256) __attribute__((used)) __thread char {DYNAMIC_SHARED}[usmrt::max_shared_bytes];\n"
+DYNAMIC_SHARED_DEFINITION = f"""
+alignas(256) __attribute__((used)) __thread char {DYNAMIC_SHARED}[usmrt::max_shared_bytes];
+"""
 
 
 @dataclass(frozen=True)

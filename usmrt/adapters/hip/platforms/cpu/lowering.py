@@ -20,16 +20,16 @@ _GLOBAL_ALIAS = f' __asm__("{DYNAMIC_SHARED}")'
 
 _TOKEN = re.compile(
     r"""
-    ^\#.*                                    # a line marker or a pragma
-    | R"(?P<fence>[^(\s]*)\([\s\S]*?\)(?P=fence)"
+    R"(?P<fence>[^(\s]*)\([\s\S]*?\)(?P=fence)"
     | "(?:\\.|[^"\\\n])*"
     | (?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'    # not a digit separator
     | \b(?:__shared__|__launch_bounds__|extern|namespace)\b
     | [{}();]
     """,
-    re.MULTILINE | re.VERBOSE,
+    re.VERBOSE,
 )
-_LINE_MARKER = re.compile(r"^#.*", re.MULTILINE)
+_DIRECTIVE = re.compile(r"^#.*", re.MULTILINE)  # a line marker or a pragma
+_WORD = re.compile(r"\S+")
 _UNSIZED_ARRAY = re.compile(r"(\w+)\s*\[\s*\]((?:\s*\[[^\]]*\])*)")
 _PROGRAM_START = re.compile(r"^#pragma usmrt program", re.MULTILINE)
 
@@ -50,7 +50,9 @@ def lower(text: str) -> Lowered:
     start = _PROGRAM_START.search(text)
     if start is None:
         raise CompileError("the compiler's options left no preprocessed source")
-    edits = sorted(_find_edits(text, start.end()))
+    # A line marker can fall between any two tokens, so the search is made with them blanked.
+    code = _DIRECTIVE.sub(lambda directive: " " * len(directive[0]), text)
+    edits = sorted(_find_edits(code, start.end()))
     pieces, position = [], 0
     for edit in edits:
         pieces += [text[position : edit.start], edit.text]
@@ -65,8 +67,6 @@ def _find_edits(text: str, start: int) -> Iterator[_Edit]:
     statement: list[re.Match[str]] = []
     for token in _TOKEN.finditer(text, start):
         word = token[0]
-        if word.startswith("#"):
-            continue
         if word not in ("{", "}", ";"):
             statement.append(token)
             continue
@@ -77,15 +77,11 @@ def _find_edits(text: str, start: int) -> Iterator[_Edit]:
             yield from _lower_bounds(text, statement[words.index("__launch_bounds__") :], token)
         if word == "{":
             is_linkage = words[-2:] in (["extern", '"C"'], ["extern", '"C++"'])
-            is_linkage = is_linkage and not _code(text[statement[-1].end() : token.start()])
+            is_linkage = is_linkage and not text[statement[-1].end() : token.start()].strip()
             scopes.append("namespace" not in words and not is_linkage)
         elif word == "}" and scopes:
             scopes.pop()
         statement = []
-
-
-def _code(text: str) -> str:
-    return " ".join(_LINE_MARKER.sub("", text).split())
 
 
 def _replace(token: re.Match[str], text: str) -> _Edit:
@@ -130,11 +126,10 @@ def _lower_bounds(text: str, tokens: list[re.Match[str]], end: re.Match[str]) ->
             break
     else:
         return  # the compiler will say what is wrong
-    whole = text[tokens[0].start() : token.end()]
-    breaks = "\n".join(line if line.startswith("#") else "" for line in whole.split("\n"))
-    yield _Edit(tokens[0].start(), token.end(), breaks)
+    for word in _WORD.finditer(text, tokens[0].start(), token.end()):
+        yield _replace(word, "")
     if end[0] == "{":
-        bound = "usmrt::max_threads" + _code(text[tokens[0].end() : token.end()])
+        bound = "usmrt::max_threads" + " ".join(text[tokens[0].end() : token.end()].split())
         yield _replace(
             end, f"{{ __attribute__((used)) static constexpr unsigned {LAUNCH_BOUND} = {bound};"
         )

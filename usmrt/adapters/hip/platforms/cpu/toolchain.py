@@ -42,6 +42,7 @@ from .elf import Elf
 from .generation import Rewrite
 from .image import KernelFacts
 from .lowering import lower
+from .missing import name_what_is_missing
 
 _PACKAGE = Path(__file__).parent
 _INCLUDE = _PACKAGE / "include"
@@ -88,6 +89,8 @@ class CpuToolchain:
         try:
             with tempfile.TemporaryDirectory(prefix="usmrt-") as folder:
                 return self._build_in(Path(folder), unit, rewrite, remark)
+        except CompileError as error:
+            raise name_what_is_missing(error, unit.file_name) from None
         except OSError as error:
             raise CompileError(f"cannot compile {unit.file_name}: {error}") from None
         except ValueError as error:

@@ -110,6 +110,10 @@ Permission Checker::judge(uintptr_t address, size_t nbytes, Access access, const
     if (auto [begin, end] = fibre_stack_range(); address >= begin && address < end) {
         return {begin, end, ""};
     }
+    auto arguments = uintptr_t(check_->launch.arguments);
+    if (size_t size = check_->launch.function->argument_bytes; address - arguments < size) {
+        return {arguments, arguments + size, ""};
+    }
     if (address < null_region) {
         return {0, 0,
                 format("null pointer: %s at address %#zx", describe_access(access, nbytes).c_str(),

@@ -85,3 +85,41 @@ USMRT_ATOMIC_HOOKS(8)
 USMRT_ATOMIC_HOOKS(16)
 USMRT_ATOMIC_HOOKS(32)
 USMRT_ATOMIC_HOOKS(64)
+
+namespace usmrt {
+
+// Volatile, or the compiler would turn these loops back into the calls that they stand for.
+
+USMRT_UNCHECKED inline void* move_bytes(void* to, const void* from, size_t nbytes, void* code) {
+    services->check(uintptr_t(from), nbytes, Access::read, uintptr_t(code));
+    services->check(uintptr_t(to), nbytes, Access::write, uintptr_t(code));
+    for (size_t i = 0; i < nbytes; ++i) {
+        size_t at = to < from ? i : nbytes - 1 - i;
+        static_cast<volatile char*>(to)[at] = static_cast<const char*>(from)[at];
+    }
+    return to;
+}
+
+USMRT_UNCHECKED inline void* set_bytes(void* to, int value, size_t nbytes, void* code) {
+    services->check(uintptr_t(to), nbytes, Access::write, uintptr_t(code));
+    for (size_t i = 0; i < nbytes; ++i) {
+        static_cast<volatile char*>(to)[i] = value;
+    }
+    return to;
+}
+
+}  // namespace usmrt
+
+// The module's own, in place of the C library's. Clang calls them by the sanitizer's names.
+#define USMRT_BYTES_HOOKS(name, Source, operation)                                           \
+    extern "C" USMRT_UNCHECKED __attribute__((used, noinline)) void* name(                   \
+        void* to, Source source, size_t nbytes) noexcept {                                   \
+        return usmrt::operation(to, source, nbytes, __builtin_return_address(0));            \
+    }                                                                                        \
+    USMRT_HOOK(void*, name, (void* to, Source source, size_t nbytes)) {                      \
+        return usmrt::operation(to, source, nbytes, __builtin_return_address(0));            \
+    }
+
+USMRT_BYTES_HOOKS(memcpy, const void*, move_bytes)
+USMRT_BYTES_HOOKS(memmove, const void*, move_bytes)
+USMRT_BYTES_HOOKS(memset, int, set_bytes)

@@ -9,6 +9,7 @@
 #include "indices.h"
 
 struct _IO_FILE;
+typedef long clock_t;
 
 namespace usmrt::libc {
 
@@ -16,6 +17,7 @@ namespace usmrt::libc {
 int vprintf(const char*, va_list) __asm__("vprintf");
 int snprintf(char*, size_t, const char*, ...) __asm__("snprintf");
 int fflush(_IO_FILE*) __asm__("fflush");
+int clock_gettime(int, long*) __asm__("clock_gettime");
 extern _IO_FILE* output __asm__("stdout");
 
 }  // namespace usmrt::libc
@@ -57,7 +59,35 @@ USMRT_UNCHECKED __attribute__((noinline)) void free(void* address) noexcept {
     usmrt::fail("the kernel called abort", nullptr, 0);
 }
 
+[[noreturn]] USMRT_UNCHECKED void __cxa_pure_virtual() {
+    usmrt::fail("a pure virtual function was called", nullptr, 0);
+}
+
+// Every clock counts nanoseconds.
+USMRT_UNCHECKED clock_t clock() noexcept {
+    constexpr int monotonic = 1;
+    long seconds_and_nanoseconds[2];
+    usmrt::libc::clock_gettime(monotonic, seconds_and_nanoseconds);
+    return seconds_and_nanoseconds[0] * 1000000000 + seconds_and_nanoseconds[1];
+}
+
 }  // extern "C"
+
+inline long long clock64() {
+    return clock();
+}
+
+inline long long wall_clock64() {
+    return clock();
+}
+
+#define USMRT_ALLOCATORS(brackets)                                              \
+    void* operator new brackets(size_t nbytes) { return malloc(nbytes); }       \
+    void operator delete brackets(void* address) noexcept { free(address); }    \
+    void operator delete brackets(void* address, size_t) noexcept { free(address); }
+USMRT_ALLOCATORS()
+USMRT_ALLOCATORS([])
+#undef USMRT_ALLOCATORS
 
 #include <assert.h>
 

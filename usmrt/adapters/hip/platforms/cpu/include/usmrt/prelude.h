@@ -5,9 +5,13 @@
 #include "atomics.h"
 #include "barriers.h"
 #include "entry.h"
+#include "gpu_maths.h"
+#include "integers.h"
 #include "libc.h"
 #include "maths.h"
+#include "rounding.h"
 #include "vectors.h"
+#include "warp.h"
 
 #ifdef USMRT_CHECK
 #include "check.h"
