@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import mmap
 import struct
 from collections.abc import Sequence
 
@@ -73,6 +74,7 @@ class HipAdapter(Adapter):
         self._max_pitch = min(
             driver.attribute(index, Attribute.hipDeviceAttributeMaxPitch) for index in indices
         )
+        self._driver_addresses: dict[int, int] = {}  # of allocations that `allocate` aligned
         self._module_code: dict[int, bytes] = {}  # AMD's runtime reads it after loading
         self._graphs: dict[int, Graph] = {}
         self._graph_numbers = itertools.count(1)
@@ -101,11 +103,19 @@ class HipAdapter(Adapter):
             host_memory.check_pinnable(nbytes)
         call, flags = _ALLOCATORS[memory]
         subject = f"{nbytes} bytes of {memory} memory on device {device}"
-        return self._driver.query(
-            call, "address", nbytes, *flags, subject=subject, refused=AllocationError
+        # Managed memory starts on a unit of migration, which may be more than a driver aligns to.
+        unit = self._devices[device].page_size if memory == "managed" else 1
+        slack = unit - 1 if unit > mmap.PAGESIZE else 0
+        start = self._driver.query(
+            call, "address", nbytes + slack, *flags, subject=subject, refused=AllocationError
         )
+        address = start + -start % unit if slack else start
+        if address != start:
+            self._driver_addresses[address] = start
+        return address
 
     def free(self, device: int, memory: Memory, address: int) -> None:
+        address = self._driver_addresses.pop(address, address)
         self._driver.release(device, "hipHostFree" if memory == "pinned" else "hipFree", address)
 
     def advise(self, device: int, address: int, nbytes: int, advice: Advice) -> None:

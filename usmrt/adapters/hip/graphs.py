@@ -1,8 +1,9 @@
 """Graphs, built node by node: a stream capture can be spoilt by any thread that frees memory.
 
-A large graph is cut into segments that are launched one after another. Stream order then
-stands for the edges between segments. This keeps building linear whatever the driver's own
-algorithms are, and bounds the depth of the recursion with which AMD's runtime walks a graph.
+A driver is given only graphs of bounded size and width, so that building stays linear.
+A long graph is cut into segments that are launched in turn, and stream order stands for the
+edges between them; AMD's runtime walks a graph by recursion. A wide one gets extra edges;
+NVIDIA's time per node grows with the number of parallel branches in the process.
 """
 
 from __future__ import annotations
@@ -18,7 +19,32 @@ from . import commands
 from .api import Constant
 from .driver import Driver
 
-SEGMENT_NODES = 4096
+SEGMENT_NODES = 1024
+MOST_BRANCHES = 64  # more than a GPU has queues to run them on
+
+
+class Branches:
+    """Covers a segment's nodes with a bounded number of chains. Sets of nodes are bit masks."""
+
+    def __init__(self) -> None:
+        self._ancestors: list[int] = []
+        self._tails = 0
+
+    def add(self, follows: list[int]) -> list[int]:
+        """What the next node follows: these, and one more if it would be a branch too many."""
+        ancestors = 0
+        for earlier in follows:
+            ancestors |= self._ancestors[earlier] | 1 << earlier
+        if continued := ancestors & self._tails:
+            self._tails ^= 1 << (continued.bit_length() - 1)
+        elif self._tails.bit_count() == MOST_BRANCHES:
+            oldest = (self._tails & -self._tails).bit_length() - 1
+            self._tails ^= 1 << oldest
+            ancestors |= self._ancestors[oldest] | 1 << oldest
+            follows = [*follows, oldest]
+        self._tails |= 1 << len(self._ancestors)
+        self._ancestors.append(ancestors)
+        return follows
 
 
 @dataclass
@@ -97,10 +123,12 @@ class Graph:
         subject = f"a graph of {len(nodes)} nodes"
         segment = _Segment(driver.query("hipGraphCreate", "hipGraph_t", 0, subject=subject))
         self._segments.append(segment)
+        branches = Branches()
         for index, (command, follows) in enumerate(nodes, first):
             if follows and not 0 <= min(follows) <= max(follows) < index:
                 raise ArgumentError(f"node {index} follows {list(follows)}: not all are earlier")
-            after = [handles[earlier] for earlier in dict.fromkeys(follows) if earlier >= first]
+            inside = [earlier - first for earlier in dict.fromkeys(follows) if earlier >= first]
+            after = [handles[first + earlier] for earlier in branches.add(inside)]
             handles.append(self._add_command(segment.graph, after, command))
             if isinstance(command, Launch):
                 self._functions[index] = command.function

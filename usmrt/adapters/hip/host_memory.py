@@ -15,6 +15,7 @@ _PROT_NONE = 0
 _MAP_FIXED = 0x10
 _MAP_NORESERVE = 0x4000
 _MREMAP_MAYMOVE_FIXED = 0x3
+_MADV_POPULATE_READ = 22
 _MAP_FAILED = ctypes.c_size_t(-1).value
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -64,6 +65,11 @@ def map_again(original: int, address: int, nbytes: int) -> None:
             return
     # An old size of 0 asks for a second mapping of shared pages, not for a move.
     _check(_libc.mremap(original, 0, nbytes, _MREMAP_MAYMOVE_FIXED, address), "mremap", nbytes)
+
+
+def prefault(address: int, nbytes: int) -> None:
+    """Fills in the page table, at a third of the cost of faults. Linux before 5.14 declines."""
+    _libc.madvise(address, nbytes, _MADV_POPULATE_READ)
 
 
 def reserve_again(address: int, nbytes: int) -> None:

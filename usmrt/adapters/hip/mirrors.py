@@ -56,6 +56,7 @@ def create(driver: Driver, device: int, nbytes: int) -> Mirror:
             "hipHostRegister", alias, nbytes, _PIN_FLAGS, subject=subject, refused=AllocationError
         )
         undo.pop_all()
+    host_memory.prefault(address, nbytes)
     return Mirror(address, alias)
 
 

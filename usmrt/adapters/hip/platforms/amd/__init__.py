@@ -22,7 +22,7 @@ def load() -> Platform:
     searched: list[str] = []
     library = open_first(_candidates(searched), searched)
     if library is None:
-        reason = f"AMD's HIP runtime ({_RUNTIME}) was not found"
+        reason = f"AMD's HIP runtime ({_RUNTIME}) was not found or did not load"
         raise Unavailable(f"{reason}; USMRT_HIP_LIBRARY can give its path", searched)
 
     from .platform import AmdPlatform

@@ -1,4 +1,4 @@
-"""What sets AMD's devices apart. The reasons given here were read in ROCm 5.6 to 6.2's source."""
+"""What sets AMD's devices apart. What is said of graphs was read in ROCm 5.6 to 6.2's source."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .toolchain import Hiprtc
 
 _FIRST_WITH_GRAPHS = (5, 6)  # known to take a hipFunction_t in a kernel node
 _MOST_GRAPH_UPDATES = 1024
-_MIGRATION_UNIT = 2 << 20  # the kernel driver moves this much back when the CPU touches a page
+_MIGRATION_UNIT = 2 << 20  # a CPU fault can bring back a page's neighbours too; err large
 _DLPACK_ROCM = 10
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import struct
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, cached_property
@@ -16,6 +17,7 @@ from .. import rtc
 
 # hiprtc adds what these hold to every compile.
 _OPTION_VARIABLES = ("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND")
+_SHT_DYNSYM = 11
 
 
 class Hiprtc:
@@ -49,6 +51,11 @@ class Hiprtc:
         }
 
     def compile(self, unit: Unit) -> Image:
+        if any("-mllvm" in option for option in unit.options):
+            raise CompileError(
+                "-mllvm is refused: LLVM ends the process if it does not know the option. "
+                "To take that risk, put it in HIPRTC_COMPILE_OPTIONS_APPEND."
+            )
         # -munsafe-fp-atomics stays off: with it, float atomics on host memory are lost too.
         options = [f"--offload-arch={self._target}", "-std=c++17", *unit.options]
         root = Path(self._library).parent.parent
@@ -59,12 +66,7 @@ class Hiprtc:
         exports = f"__host__ void usmrt_export(const volatile void** usmrt_sink) {{ {uses} }}"
         unit = replace(unit, epilogue=f"{unit.epilogue}\n{exports}" if uses else unit.epilogue)
         image = _compiler(self._library).compile(unit, options)
-        symbols = {
-            variable.name: _static_symbol(variable.name, image.code)
-            for variable in unit.variables
-            if variable.name not in image.symbols
-        }
-        return replace(image, symbols={**image.symbols, **symbols})
+        return replace(image, symbols=_static_symbols(unit, image.code) | dict(image.symbols))
 
     @cached_property
     def _library(self) -> str:
@@ -79,15 +81,33 @@ class Hiprtc:
         )
 
 
-def _static_symbol(name: str, code: bytes) -> str:
+def _static_symbols(unit: Unit, code: bytes) -> dict[str, str]:
     """hiprtc does not name a static variable's symbol, so it is found by how C++ mangles it.
 
-    A constant that was folded away has none. Its name stands in, and is refused when asked for.
+    A `__device__ const` variable is left out: clang never exports one.
     """
-    parts = [part.encode() for part in name.split("::")]
-    scopes = b"".join(b"(?:12_GLOBAL__N_1)*L?%d%b" % (len(part), re.escape(part)) for part in parts)
-    found = re.search(b"(_ZN?%bE?)\0" % scopes, code)
-    return found[1].decode() if found else name
+    exported = _exported_names(code)
+    symbols = {}
+    for variable in unit.variables:
+        parts = [part.encode() for part in variable.name.split("::")]
+        scopes = [b"(?:12_GLOBAL__N_1)*L?%d%b" % (len(part), re.escape(part)) for part in parts]
+        if found := re.search(b"\0(_ZN?%bE?)\0" % b"".join(scopes), exported):
+            symbols[variable.name] = found[1].decode()
+    return symbols
+
+
+def _exported_names(code: bytes) -> bytes:
+    """The string table of an ELF file's dynamic symbols."""
+    if not code.startswith(b"\x7fELF"):
+        return b""
+    table, count = struct.unpack_from("<Q12xH", code, 40)
+    # Of each section's header: its type, offset, size and link.
+    sections = list(struct.iter_unpack("<4xI16xQQI20x", code[table : table + 64 * count]))
+    for kind, _, _, link in sections:
+        if kind == _SHT_DYNSYM:
+            _, offset, size, _ = sections[link]
+            return code[offset : offset + size]
+    return b""
 
 
 @cache

@@ -9,10 +9,7 @@ from typing import Any
 from ... import api
 from ...library import Library
 from . import cuda
-
-_UNIFIED = int(cuda.Constant.CU_MEMORYTYPE_UNIFIED)
-_HOST = int(cuda.Constant.CU_MEMORYTYPE_HOST)
-_MEMORY_TYPE = int(cuda.Constant.CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+from .copies import Box, Copies, Side, copy_parameters
 
 
 class Translation:
@@ -33,6 +30,7 @@ class Translation:
             if address is not None:
                 functions[name] = api.types().cast(api.function_types()[name], address)
         self.api = api.Api(functions)
+        self._copies = Copies(self.driver, self.api)
 
         # Primary contexts, which CuPy and PyTorch use too. They are held until the process ends.
         self.contexts: dict[int, int] = {}
@@ -57,17 +55,17 @@ class Translation:
         flags &= ~api.Constant.hipHostMallocCoherent  # it always is
         return self.driver.cuMemHostAlloc(address, nbytes, flags)
 
+    def hipStreamDestroy(self, stream: int) -> Any:
+        self._copies.forget(stream)
+        return self.driver.cuStreamDestroy_v2(stream)
+
     def hipMemcpyAsync(
         self, destination: int, source: int, nbytes: int, kind: int, stream: int
-    ) -> Any:
-        if self._both_pinned(destination, source):
-            return self._copy_by_graph(self._linear_copy(destination, source, nbytes), stream)
-        return self.driver.cuMemcpyAsync(destination, source, nbytes, stream)
+    ) -> int:
+        return self._copies.submit(Box(nbytes), Side(destination), Side(source), stream)
 
-    def hipMemcpy3DAsync(self, copy: Any, stream: int) -> Any:
-        if self._both_pinned(copy.dstPtr.ptr, copy.srcPtr.ptr):
-            return self._copy_by_graph(self._pitched_copy(copy), stream)
-        return self.driver.cuMemcpy3DAsync_v2(self._pitched_copy(copy), stream)
+    def hipMemcpy3DAsync(self, copy: Any, stream: int) -> int:
+        return self._copies.submit(*_pitched(copy), stream)
 
     def hipGraphAddKernelNode(self, *arguments: Any) -> Any:
         *place, kernel = arguments
@@ -78,12 +76,13 @@ class Translation:
 
     def hipGraphAddMemcpyNode(self, *arguments: Any) -> Any:
         *place, copy = arguments
-        return self.driver.cuGraphAddMemcpyNode(*place, self._pitched_copy(copy), self._context())
+        parameters = copy_parameters(*_pitched(copy))
+        return self.driver.cuGraphAddMemcpyNode(*place, parameters, self._context())
 
     def hipGraphAddMemcpyNode1D(self, *arguments: Any) -> Any:
         *place, destination, source, nbytes, _ = arguments
-        copy = self._linear_copy(destination, source, nbytes)
-        return self.driver.cuGraphAddMemcpyNode(*place, copy, self._context())
+        parameters = copy_parameters(Box(nbytes), Side(destination), Side(source))
+        return self.driver.cuGraphAddMemcpyNode(*place, parameters, self._context())
 
     def hipGraphAddMemsetNode(self, *arguments: Any) -> Any:
         *place, fill = arguments
@@ -106,47 +105,16 @@ class Translation:
         self.driver.cuCtxGetCurrent(context)
         return context[0]
 
-    def _both_pinned(self, destination: int, source: int) -> bool:
-        memory_type = self.ffi.new("unsigned*")
-        for address in (destination, source):
-            status = self.driver.cuPointerGetAttribute(memory_type, _MEMORY_TYPE, address)
-            if status or memory_type[0] != _HOST:
-                return False
-        return True
-
-    def _copy_by_graph(self, copy: Any, stream: int) -> Any:
-        """A copy within host memory, which the driver's own call would make the caller wait for."""
-        graph, node, executable = (self.ffi.new("uintptr_t*") for _ in range(3))
-        no_edges = (self.ffi.NULL, 0)
-        status = (
-            self.api.hipGraphCreate(graph, 0)
-            or self.driver.cuGraphAddMemcpyNode(node, graph[0], *no_edges, copy, self._context())
-            or self.api.hipGraphInstantiateWithFlags(executable, graph[0], 0)
-            or self.api.hipGraphLaunch(executable[0], stream)
-        )
-        if executable[0]:
-            self.api.hipGraphExecDestroy(executable[0])  # it is freed once it has run
-        if graph[0]:
-            self.api.hipGraphDestroy(graph[0])
-        return status
-
-    def _linear_copy(self, destination: int, source: int, nbytes: int) -> Any:
-        copy: Any = self.ffi.new("CUDA_MEMCPY3D*")
-        copy.dstMemoryType = copy.srcMemoryType = _UNIFIED
-        copy.dstDevice, copy.srcDevice = destination, source
-        copy.WidthInBytes, copy.Height, copy.Depth = nbytes, 1, 1
-        return copy
-
-    def _pitched_copy(self, parameters: Any) -> Any:
-        destination, source, extent = parameters.dstPtr, parameters.srcPtr, parameters.extent
-        copy = self._linear_copy(destination.ptr, source.ptr, extent.width)
-        copy.Height, copy.Depth = extent.height, extent.depth
-        copy.dstPitch, copy.dstHeight = destination.pitch, destination.ysize
-        copy.srcPitch, copy.srcHeight = source.pitch, source.ysize
-        return copy
-
     def _kernel(self, kernel: Any) -> Any:
         grid, block = kernel.gridDim, kernel.blockDim
         shape = (grid.x, grid.y, grid.z, block.x, block.y, block.z)
         fields = (kernel.func, *shape, kernel.sharedMemBytes, kernel.kernelParams, kernel.extra)
         return self.ffi.new("CUDA_KERNEL_NODE_PARAMS_v1*", fields)
+
+
+def _pitched(copy: Any) -> tuple[Box, Side, Side]:
+    """A hipMemcpy3DParms as its extent, destination and source."""
+    destination, source = (
+        Side(end.ptr, end.pitch, end.ysize) for end in (copy.dstPtr, copy.srcPtr)
+    )
+    return Box(copy.extent.width, copy.extent.height, copy.extent.depth), destination, source

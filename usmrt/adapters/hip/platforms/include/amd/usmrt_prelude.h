@@ -16,8 +16,7 @@
 #endif
 #endif
 
-#ifndef __HIP_PLATFORM_AMD__
+#undef __HIP_PLATFORM_AMD__  // hiprtc gives it no value
 #define __HIP_PLATFORM_AMD__ 1
-#endif
 
 #include <usmrt/hip_macros.h>

@@ -13,16 +13,22 @@ template <> struct word<4> : same<unsigned> {};
 template <> struct word<8> : same<unsigned long long> {};
 template <class T> using Word = typename word<sizeof(T)>::type;
 
+template <class To, class From> __device__ __forceinline__ To bit_cast(From value) {
+    To result;
+    memcpy(&result, &value, sizeof result);
+    return result;
+}
+
 template <bool IsSystemWide, class T>
 __device__ __forceinline__ T compare_and_swap(T* address, T expected, T desired) {
     auto* target = (Word<T>*)address;
-    auto from = __builtin_bit_cast(Word<T>, expected), to = __builtin_bit_cast(Word<T>, desired);
+    auto from = bit_cast<Word<T>>(expected), to = bit_cast<Word<T>>(desired);
     auto old = IsSystemWide ? atomicCAS_system(target, from, to) : atomicCAS(target, from, to);
-    return __builtin_bit_cast(T, old);
+    return bit_cast<T>(old);
 }
 
 template <class T> __device__ __forceinline__ bool same_bits(T a, T b) {
-    return __builtin_bit_cast(Word<T>, a) == __builtin_bit_cast(Word<T>, b);
+    return bit_cast<Word<T>>(a) == bit_cast<Word<T>>(b);
 }
 
 template <bool IsSystemWide, class T, class Change>
@@ -44,7 +50,8 @@ template <class T> constexpr bool is_integer = T(1) / T(2) == T(0);
     template <class T, class Word = usmrt_atomic::Word<T>>                                         \
     __device__ __forceinline__ T name(T* address, usmrt_atomic::Same<T> value) {                   \
         if constexpr (on_word) {                                                                   \
-            return __builtin_bit_cast(T, name((Word*)address, __builtin_bit_cast(Word, value)));   \
+            Word old = name((Word*)address, usmrt_atomic::bit_cast<Word>(value));                  \
+            return usmrt_atomic::bit_cast<T>(old);                                                 \
         } else {                                                                                   \
             return usmrt_atomic::update<is_system_wide>(address, [=](T old) { return result; });   \
         }                                                                                          \

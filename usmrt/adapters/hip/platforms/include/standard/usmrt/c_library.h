@@ -80,11 +80,14 @@ typedef unsigned long long uintptr_t;
 #define DBL_MIN 0x1p-1022
 #define DBL_MAX 0x1.fffffffffffffp1023
 
-#ifndef INFINITY
+#undef INFINITY
+#undef NAN
+#if defined(__clang__) || __CUDACC_VER_MAJOR__ >= 13
 #define INFINITY __builtin_bit_cast(float, 0x7f800000)
-#endif
-#ifndef NAN
 #define NAN __builtin_bit_cast(float, 0x7fc00000)
+#else  // NVRTC 12 has no way to spell them as constant expressions
+#define INFINITY __int_as_float(0x7f800000)
+#define NAN __int_as_float(0x7fc00000)
 #endif
 #define HUGE_VALF INFINITY
 #define HUGE_VAL ((double)INFINITY)

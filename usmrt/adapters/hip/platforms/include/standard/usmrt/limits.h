@@ -16,6 +16,7 @@ template <class T> struct numeric_limits {
     static constexpr T quiet_NaN() { return 0; }
 };
 
+// Two members are templates, which may be constexpr even where INFINITY and NAN are not constant.
 #define USMRT_FLOATING_LIMITS(T, PREFIX)                                                           \
     template <> struct numeric_limits<T> {                                                         \
         static constexpr bool is_specialized = true, is_integer = false, has_infinity = true;      \
@@ -25,8 +26,8 @@ template <class T> struct numeric_limits {
         static constexpr T min() { return PREFIX##_MIN; }                                          \
         static constexpr T lowest() { return -PREFIX##_MAX; }                                      \
         static constexpr T epsilon() { return PREFIX##_EPSILON; }                                  \
-        static constexpr T infinity() { return INFINITY; }                                         \
-        static constexpr T quiet_NaN() { return NAN; }                                             \
+        template <class = void> static constexpr T infinity() { return INFINITY; }                 \
+        template <class = void> static constexpr T quiet_NaN() { return NAN; }                     \
     };
 USMRT_FLOATING_LIMITS(float, FLT)
 USMRT_FLOATING_LIMITS(double, DBL)

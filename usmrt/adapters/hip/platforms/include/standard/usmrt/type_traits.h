@@ -17,7 +17,8 @@ template <class T> struct type_identity { using type = T; };
 
 template <bool, class T = void> struct enable_if {};
 template <class T> struct enable_if<true, T> : type_identity<T> {};
-template <bool Condition, class T = void> using enable_if_t = typename enable_if<Condition, T>::type;
+template <bool Condition, class T = void>
+using enable_if_t = typename enable_if<Condition, T>::type;
 
 template <bool, class T, class U> struct conditional : type_identity<T> {};
 template <class T, class U> struct conditional<false, T, U> : type_identity<U> {};
