@@ -1,0 +1,47 @@
+// What a device would answer, compiled against one ROCm version's headers. The test appends the
+// table's other symbols, which are never called.
+#define __HIP_PLATFORM_AMD__
+#include <hip/hip_runtime_api.h>
+#include <stdlib.h>
+#include <string.h>
+
+hipError_t hipInit(unsigned) { return hipSuccess; }
+hipError_t hipGetLastError() { return hipSuccess; }
+
+hipError_t hipRuntimeGetVersion(int* version) {
+    const char* pretended = getenv("STAND_IN_HIP");
+    *version = pretended ? atoi(pretended) : HIP_VERSION;
+    return hipSuccess;
+}
+
+hipError_t hipGetDeviceCount(int* count) {
+    *count = 2;
+    return hipSuccess;
+}
+
+hipError_t hipDeviceGetName(char* name, int length, hipDevice_t) {
+    strncpy(name, "Stand-in", length);
+    return hipSuccess;
+}
+
+hipError_t hipDeviceTotalMem(size_t* size, hipDevice_t) {
+    *size = 1ull << 36;
+    return hipSuccess;
+}
+
+// Device 0 is a card with HMM. Device 1 shares the CPU's memory, and has none.
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
+    switch (attribute) {
+        case hipDeviceAttributeConcurrentManagedAccess: *value = device == 0; break;
+        case hipDeviceAttributeIntegrated: *value = device == 1; break;
+        case hipDeviceAttributeWarpSize: *value = 64; break;
+        default: *value = 1024;
+    }
+    return hipSuccess;
+}
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
+    memset(properties, 'x', sizeof *properties);
+    strcpy(properties->gcnArchName, device ? "gfx942:sramecc+:xnack+" : "gfx90a:sramecc+:xnack-");
+    return hipSuccess;
+}
