@@ -109,3 +109,35 @@ def test_random_histories_agree_with_a_model(checked, module, pages):
             checked.wait()
         else:
             assert is_refused(module, pages[page]) != is_resident[page]
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the filter has x86-64's call numbers")
+def test_changed_pages_are_found_where_userfaultfd_is_forbidden(run_python):
+    """Container runtimes forbid it in the same way."""
+    script = f"""
+    import ctypes, struct
+    from usmrt.adapter import Prefetch
+    from usmrt.errors import KernelError
+
+    load_number, jump_if_equal, answer = 0x20, 0x15, 0x06
+    userfaultfd, deny, allow = 323, 0x50001, 0x7FFF0000
+    steps = [(load_number, 0, 0, 0), (jump_if_equal, 0, 1, userfaultfd)]
+    steps += [(answer, 0, 0, deny), (answer, 0, 0, allow)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    prctl, long = ctypes.CDLL(None).prctl, ctypes.c_long
+    no_new_privileges, set_seccomp = 38, 22
+    assert prctl(no_new_privileges, *map(long, (1, 0, 0, 0))) == 0
+    assert prctl(set_seccomp, long(2), struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
+
+    rig = Rig(check=True)
+    module, page = rig.compile({SOURCE!r}), rig.zeros(16, memory="managed")
+    rig.enqueue(Prefetch(page.ctypes.data, page.nbytes, 0))
+    module.run("put", 1, 1, page[1:], 7)
+    module.run("add", 1, 8, page)
+    page[2] = 1
+    try:
+        module.run("add", 1, 8, page)
+    except KernelError:
+        print(page[0])
+    """
+    assert run_python(script) == "8"

@@ -135,7 +135,8 @@ class CpuToolchain:
         if self._check:
             records += image.check_records(program, library, _is_own_file)
         code = image.pack(library, self._check, self._warp_size, records)
-        headers = tuple(dict.fromkeys(_ENTERED_HEADER.findall(preprocessed)))
+        entered = dict.fromkeys(_ENTERED_HEADER.findall(preprocessed))
+        headers = tuple(path for path in entered if not _is_own_file(path))
         return Image(code, symbols, log, notes, headers)
 
     def _environment(self, unit: Unit) -> list[str]:

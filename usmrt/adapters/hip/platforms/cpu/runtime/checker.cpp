@@ -166,8 +166,11 @@ std::optional<Permission> Checker::judge_symbols(uintptr_t address, size_t nbyte
         size_t gap = std::max(symbol.nbytes, nearby_bytes);
         bool is_after = address - begin < symbol.nbytes + gap;
         bool is_before = !is_global && begin - address <= gap;
-        size_t distance = is_after ? address - std::min(address, begin + size) : begin - address;
-        if (symbol.kind != Symbol::builtin && (is_after || is_before) && distance < least_distance) {
+        bool is_candidate = symbol.kind != Symbol::builtin && (is_after || is_before);
+        constexpr size_t underrun_weight = 8;  // overruns are the likelier
+        size_t distance = is_after ? address - std::min(address, begin + size)
+                                   : (begin - address) * underrun_weight;
+        if (is_candidate && distance < least_distance) {
             least_distance = distance;
             verdict = Permission{
                 0, 0,
@@ -239,10 +242,9 @@ void Checker::blame(std::string what, std::string where) {
     recovery().fault = {std::move(what), std::move(where), true, block_, thread};
 }
 
-void Checker::complete(Recovery& state) const {
+void Checker::complete(const Recovery& state) {
     if (state.signal) {
-        Index thread = unflatten(thread_, check_->launch.block);
-        state.fault = {state.fault.what, check_->module.source_of(state.code), true, block_, thread};
+        blame(state.fault.what, check_->module.source_of(state.code));
     }
 }
 

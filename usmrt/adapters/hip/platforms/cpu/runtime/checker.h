@@ -38,7 +38,7 @@ public:
     void pass_warp_barrier(unsigned warp) { races_.pass_warp_barrier(warp); }
 
     // Adds the line and the thread to a fault that a signal caused.
-    void complete(Recovery& state) const;
+    void complete(const Recovery& state);
 
 private:
     // The memory that one instruction last used, and so most likely will again.

@@ -46,7 +46,8 @@ USMRT_INLINE void unpack(const char* bytes, Identity<void(Next, Rest...)>, Body 
 // Calls `run_block(arguments...)` once for each block, with blockIdx, blockDim and gridDim set.
 // The arguments are local copies, which no store by the kernel can be thought to change.
 template <class... Parameters, class RunBlock>
-USMRT_INLINE void for_each_block(void (*)(Parameters...), const Blocks& launch, RunBlock run_block) {
+USMRT_INLINE void for_each_block(void (*)(Parameters...), const Blocks& launch,
+                                 RunBlock run_block) {
     const Blocks blocks = launch;
     auto loop = [&](Parameters... arguments) __attribute__((always_inline)) {
         set_launch(blocks);

@@ -49,7 +49,8 @@ struct ShortFormat {
             return bit_cast<float>(unsigned(bits) << 16);
         }
         unsigned magnitude = bits & ~sign_bit;
-        float shifted = bit_cast<float>(magnitude << 13 | (magnitude >= infinity ? 0xffu << 23 : 0));
+        unsigned special = magnitude >= infinity ? 0xffu << 23 : 0;
+        float shifted = bit_cast<float>(magnitude << 13 | special);
         return bits & sign_bit ? shifted * -0x1p112f : shifted * 0x1p112f;
     }
 };

@@ -1,0 +1,170 @@
+"""check=True as a kernel debugger, through the public API."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import usmrt
+
+SOURCE = Path(__file__).with_name("mistakes.hip")
+LINES = SOURCE.read_text().splitlines()
+
+
+@pytest.fixture(scope="module")
+def q():
+    with usmrt.Context("cpu", check=True) as context:
+        yield usmrt.Queue(context=context)
+
+
+@pytest.fixture(scope="module")
+def program(q):
+    return q.compile(SOURCE)
+
+
+@pytest.fixture
+def report(q, program):
+    """Launches a kernel that must fail on its marked line, and gives the message."""
+
+    def launch(name, grid, block, *arguments, **options):
+        with pytest.raises(usmrt.KernelError) as raised:
+            q.launch(program[name], grid, block, *arguments, **options).wait()
+        line = next(i for i, text in enumerate(LINES, 1) if text.endswith(f"// {name}"))
+        assert f"kernel '{name}'" in str(raised.value)
+        assert re.search(rf"{re.escape(str(SOURCE))}:{line}\b", str(raised.value))
+        q.wait()  # it is reported once
+        return str(raised.value)
+
+    return launch
+
+
+@pytest.fixture
+def out(q):
+    return q.zeros(128, np.int32)
+
+
+@pytest.mark.parametrize("kind", ["shared", "device", "host"])
+@pytest.mark.parametrize("index", [100, -1])
+def test_out_of_bounds(q, report, out, kind, index):
+    data = q.zeros(100, np.int32, kind=kind)
+    message = report("read_at", 4, (8, 2), data, index, out)
+    assert "block (2, 0, 0), thread (3, 1, 0)" in message
+    assert f"out of bounds: read of 4 bytes at offset {4 * index} of the allocation" in message
+    assert f"of 400 bytes at {data.device_ptr:#x}" in message
+
+
+def test_far_out_of_bounds(q, report, out):
+    assert "in no live allocation" in report("read_at", 4, (8, 2), out, 2**44, out)
+
+
+def test_an_array_that_was_not_passed(q, report, out):
+    data, other = q.zeros(100, np.int32), q.zeros(100, np.int32)
+    index = (other.device_ptr - data.device_ptr) // 4
+    assert "not passed" in report("read_at", 4, (8, 2), data, index, out)
+
+
+def test_accesses_made_by_builtins_get_the_callers_line(q, program, report, out):
+    floats = q.zeros(8, np.float32)
+    assert "atomic update of 4 bytes at offset 512" in report("add_at", 1, 1, out, 128)
+    assert "at offset 32 " in report("load_at", 1, 1, floats, 8, floats)
+    assert "write of 9 bytes" in report("clear", 1, 1, q.zeros(8, np.int8), 9)
+    vectors = q.zeros(2, program.struct("float4"))
+    assert "out of bounds" in report("write_at", 1, 1, vectors, 2, vectors.numpy()[0])
+
+
+def test_outside_the_slice(q, program, report, out):
+    data = q.asarray(np.arange(100, dtype=np.int32))
+    message = report("read_at", 4, (8, 2), data[10:20], 10, out)
+    assert "outside the slice that was passed: read of 4 bytes at offset 40" in message
+    q.launch(program["read_at"], 4, (8, 2), data[10:20], 9, out)
+    assert out[0] == 19
+
+
+def test_after_free(q, report, out):
+    data = q.zeros(100, np.int32)
+    address = data.device_ptr
+    q.wait()
+    data.free()
+    q.zeros(100, np.int32)  # must not take its place
+    message = report("follow", 1, 1, address + 8, out, indirect=True)
+    assert "use after free: read of 4 bytes at offset 8 of the freed allocation" in message
+    assert f"{address:#x}" in message
+
+
+def test_null(report, out):
+    assert "null pointer" in report("read_at", 4, (8, 2), None, 3, out)
+
+
+def test_write_through_const(report, out):
+    assert "declared const" in report("cast_away", 1, 1, out)
+    assert not out.numpy().any()
+
+
+@pytest.mark.parametrize("index", [16, -1, 200])
+def test_out_of_bounds_in_shared(report, out, index):
+    message = report("tile_at", 1, 1, index, out)
+    assert f"__shared__ memory: write of 4 bytes at offset {4 * index} of 'tile'" in message
+
+
+def test_out_of_bounds_in_dynamic_shared_globals_and_the_heap(q, program, report, out):
+    q.launch(program["dynamic_at"], 1, 1, 9, out, shared=40).wait()
+    assert "which has 40 bytes" in report("dynamic_at", 1, 1, 10, out, shared=40)
+    assert "at offset 16 of 'table'" in report("table_at", 1, 1, 4, out)
+    assert "of a malloc of 16 bytes" in report("heap_at", 1, 1, 4, out)
+
+
+@pytest.mark.parametrize(
+    ("name", "block"),
+    [
+        ("reads_too_early", 64),
+        ("overwrites_too_early", 64),
+        ("writes_disagree", 64),
+        ("only_syncs_the_warp", 128),
+    ],
+)
+def test_races(report, out, name, block):
+    assert "race on __shared__ memory" in report(name, 1, block, out)
+
+
+def test_different_barriers(report, out):
+    message = report("diverges", 1, 16, out)
+    assert "thread (8, 0, 0): threads wait at different barriers: thread (0, 0, 0)" in message
+
+
+def test_division_by_zero(report, out):
+    assert "division by zero" in report("divides", 1, 1, out)
+
+
+def test_correct_code_raises_nothing(q, program):
+    out = q.zeros(50 * 64, np.int32)
+    q.launch(program["correct"], 50, 64, program.struct("Large")(values=[2] * 100), out)
+    assert set(out.numpy()) == {1 + 64 + 1 + 200 + 4}
+
+
+def has_race(script):
+    seen = []
+    for thread, byte, size, action in script:
+        if action == 0:
+            seen = []
+            continue
+        touched = set(range(byte // size * size, byte // size * size + size))
+        if any(t != thread and touched & b and 2 in (action, a) for t, b, a in seen):
+            return True
+        seen.append((thread, touched, action))
+    return False
+
+
+def test_random_accesses_race_exactly_when_a_model_says(q, program, out):
+    random = np.random.default_rng(3)
+    verdicts = []
+    for _ in range(300):
+        columns = [[0, 1, 2, 40], range(16), [1, 4], [0, 1, 1, 2]]
+        script = np.stack([random.choice(column, 8) for column in columns], 1).astype(np.int32)
+        try:
+            q.launch(program["scripted"], 2, 64, q.asarray(script), 8, out).wait()
+            verdicts.append(False)
+        except usmrt.KernelError as error:
+            verdicts.append("race" in str(error))
+        assert verdicts[-1] == has_race(script.tolist()), script
+    assert 50 < sum(verdicts) < 250
