@@ -77,6 +77,8 @@ class Context:
             memory_limit=limit,
             close_trace=close_trace,
         )
+        if close_trace is not None:
+            self._runtime.timeline.report = layer.deliver
         weakref.finalize(self, runtime.abandoned.append, self._runtime).atexit = False
 
     @property

@@ -145,6 +145,13 @@ class Heap:
         pools = (pool for pool in self.pools.values() if pool.kind in kinds)
         return sum(pool.trim(self._destroy) for pool in pools)
 
+    def free_device_memory(self, may_wait: bool) -> bool:
+        """Says whether any was given back. It may wait for the work on dropped arrays."""
+        if may_wait:
+            self.collect()
+            self._wait_for_busy(only_oldest=False)
+        return self.trim(("device",)) > 0
+
     def destroy(self) -> bool:
         """Frees every slab that no view holds. Says whether that was all of them."""
         self.residency.drain_closed_views()

@@ -48,7 +48,9 @@ class Module:
         self._handle = adapter.load_module(device._index, image.code)
         unload = functools.partial(adapter.unload_module, device._index, self._handle)
         self._loaded = Cleanup(runtime.dropped_modules, unload)
-        self.variables = {name: self._track(context, info) for name, info in variables.items()}
+        # A compiler may fold a const variable into the code and export nothing.
+        exported = (info for name, info in variables.items() if name in image.symbols)
+        self.variables = {info.name: self._track(context, info) for info in exported}
 
     def function(self, name: str) -> Function:
         return self._adapter.function(self.device._index, self._handle, self.image.symbols[name])

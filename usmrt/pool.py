@@ -13,7 +13,7 @@ from .signature import DType
 
 SLAB_BYTES = 2 << 20
 _SMALLEST_BLOCK = 64  # a cache line, and enough alignment for any vector type
-_PAGE = 4096
+PAGE = 4096
 _MAX_LAYOUTS = 1024
 _STEPS_END = 64 << 20  # above it, sizes go up by whole slabs
 
@@ -53,7 +53,7 @@ class Pool:
         self._granularity = granularity
 
     def class_for(self, nbytes: int) -> SizeClass:
-        size = _block_size(nbytes, self._page_size or _PAGE)
+        size = _block_size(nbytes, self._page_size or PAGE)
         if size < self._page_size:
             private = self._class(self._page_size)
             if private.unused or private.block_count < PRIVATE_PAGES:
@@ -94,7 +94,7 @@ class Pool:
     def plan_slab(self, size_class: SizeClass) -> Slab:
         """A slab with no memory yet."""
         size = size_class.block_size
-        nbytes = size * max(SLAB_BYTES // size, 1)
+        nbytes = size * max(max(SLAB_BYTES, 8 * self._page_size) // size, 1)
         nbytes += -nbytes % self._granularity
         home = self.device if self.kind == "device" else None
         return Slab(0, nbytes, size, self.kind, self.device, self.dropped, size_class, home=home)

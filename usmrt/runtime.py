@@ -65,7 +65,7 @@ class Runtime:
         self.heap = heap = Heap(self.residency, check, memory_limit)
         if isinstance(self.residency, MirroredResidency):
             self.residency.has_room = lambda nbytes: heap.has_room(devices[0], nbytes)
-            self.residency.free_other_memory = lambda: heap.trim(("device",)) > 0
+            self.residency.free_other_memory = heap.free_device_memory
         self.pageable = token()  # NumPy memory that downloads are still to write
         self.recordings: list[Recording] = []
         self.dropped_modules: deque[Callable[[], None]] = deque()  # finalisers append to both

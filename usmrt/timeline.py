@@ -24,7 +24,7 @@ _this_thread = _ThisThread()
 class Timeline:
     __slots__ = (
         "adapter", "devices", "lock", "lanes", "returned", "after_wait", "refusal", "is_forked",
-        "_events", "_own_streams", "_tickets",
+        "report", "_events", "_own_streams", "_tickets",
     )  # fmt: skip
 
     def __init__(self, adapter: Adapter, devices: Sequence[Device], lock: Lock) -> None:
@@ -34,6 +34,7 @@ class Timeline:
         self.lanes: list[Lane] = []
         self.returned: deque[Lane] = deque()  # finalisers append, without the lock
         self.after_wait: Callable[[], None] = lambda: None  # called with the lock
+        self.report: Callable[[], None] | None = None  # after a user's wait, without the lock
         self.refusal: str | None = None  # why the context takes no more work
         self.is_forked = False
         self._events = {each: EventPool(adapter, each._index, timed=False) for each in devices}
@@ -73,6 +74,8 @@ class Timeline:
         if _this_thread.task is not None:
             self._refuse_deadlock(needs)
         wait_for(needs)
+        if self.report is not None and _this_thread.task is None:
+            self.report()
         with self.lock:
             self.after_wait()
             for lane, number in needs.items():

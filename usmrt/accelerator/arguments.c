@@ -119,8 +119,8 @@ bool bind_arguments(Launch *launch, PyObject *const *args, Py_ssize_t count) {
     PyObject *implicit = GET(launch->plan, Plan, implicit_uses);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(implicit); i++) {
         PyObject **use = &PyTuple_GET_ITEM(PyTuple_GET_ITEM(implicit, i), 0);
-        if (!add_use(launch, use[0], PyLong_AsUnsignedLong(use[1]), PyLong_AsUnsignedLong(use[2]),
-                     PyLong_AsUnsignedLong(use[3])))
+        if (!add_use(launch, use[0], as_number(use[1]), as_number(use[2]),
+                     as_number(use[3])))
             return false;
     }
     return true;

@@ -106,9 +106,9 @@ static int make_resident(const Launch *launch, PyObject *lane) {
 }
 
 static int call_driver(Launch *launch, PyObject *native, PyObject *lane) {
-    LaunchKernel *launch_kernel = (LaunchKernel *)PyLong_AsUnsignedLong(PyTuple_GET_ITEM(native, 0));
-    Activate *activate = (Activate *)PyLong_AsUnsignedLong(PyTuple_GET_ITEM(native, 1));
-    uintptr_t device = PyLong_AsUnsignedLong(PyTuple_GET_ITEM(native, 2));
+    LaunchKernel *launch_kernel = (LaunchKernel *)as_number(PyTuple_GET_ITEM(native, 0));
+    Activate *activate = (Activate *)as_number(PyTuple_GET_ITEM(native, 1));
+    uintptr_t device = as_number(PyTuple_GET_ITEM(native, 2));
     void *stream = (void *)NUMBER(lane, Lane, stream);
     const uint64_t *grid = launch->grid, *block = launch->block;
     int status;
@@ -129,7 +129,7 @@ static int call_driver(Launch *launch, PyObject *native, PyObject *lane) {
 }
 
 static int increment(PyObject **slot) {
-    PyObject *next = PyLong_FromUnsignedLong(PyLong_AsUnsignedLong(*slot) + 1);
+    PyObject *next = PyLong_FromUnsignedLong(as_number(*slot) + 1);
     if (next)
         Py_SETREF(*slot, next);
     return next ? 0 : -1;

@@ -65,8 +65,20 @@ extern Known known;
 enum { UNUSED, LIVE, DROPPED };
 enum { READ, WRITE };
 
+/* Of an int that is not negative. A launch reads dozens, so small ones are read in line. */
+static inline uint64_t as_number(PyObject *number) {
+#if PY_VERSION_HEX >= 0x030C0000
+    if (PyUnstable_Long_IsCompact((PyLongObject *)number))
+        return (uint64_t)PyUnstable_Long_CompactValue((PyLongObject *)number);
+#else
+    if (Py_SIZE(number) <= 1)
+        return Py_SIZE(number) ? ((PyLongObject *)number)->ob_digit[0] : 0;
+#endif
+    return PyLong_AsUnsignedLong(number);
+}
+
 #define GET(object, cls, slot) (*(PyObject **)((char *)(object) + known.cls##_##slot))
-#define NUMBER(object, cls, slot) ((uint64_t)PyLong_AsUnsignedLong(GET(object, cls, slot)))
+#define NUMBER(object, cls, slot) as_number(GET(object, cls, slot))
 #define SET(object, cls, slot, value) Py_XSETREF(GET(object, cls, slot), Py_NewRef(value))
 
 /* A twin gives this, with no error set and nothing changed, to leave the call to Python. */

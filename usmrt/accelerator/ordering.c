@@ -98,7 +98,7 @@ static bool is_after(PyObject *lane, const Need *need) {
     if (need->lane == lane)
         return true;
     PyObject *waited = PyDict_GetItem(GET(lane, Lane, waited), need->lane);
-    return waited && need->number <= PyLong_AsUnsignedLong(waited);
+    return waited && need->number <= as_number(waited);
 }
 
 PyObject *choose_lane(Launch *launch) {
@@ -113,7 +113,7 @@ PyObject *choose_lane(Launch *launch) {
         lane = spread(launch, &needs);
         PyObject *other, *number;
         for (Py_ssize_t at = 0; PyDict_Next(fence, &at, &other, &number);)
-            require(&needs, other, PyLong_AsUnsignedLong(number), false);
+            require(&needs, other, as_number(number), false);
     }
     if (!lane || needs.is_too_hard || GET(lane, Lane, is_held) == Py_True)
         return NULL;

@@ -14,6 +14,7 @@ from ..block import ATOMIC, WRITE, Block, Placement, Slab, Use, whole
 from ..device import Device
 from ..lane import Lane, Needs, issued_part, require, wait_for
 from ..ordering import History
+from ..pool import PAGE
 from ..stats import Stats
 from ..timeline import Timeline
 from .base import Residency, in_use
@@ -99,12 +100,11 @@ class DriverResidency(Residency):
     def before_host(self, block: Block, start: int, end: int, writes: bool, reads: bool) -> None:
         pages = _pages(block)
         if pages.sent_to is not None:
-            start -= start % self.page_size
-            end += -end % self.page_size
-            self._wait_for_atomics(pages, start, end)
+            low, high = start - start % self.page_size, end + -end % self.page_size
+            self._wait_for_atomics(pages, low, high)
             if end - start >= _BULK_BYTES:
-                self._bring_to_host(pages.sent_to, start, end)
-            if start <= pages.address and end >= self._end_of(pages):
+                self._bring_to_host(pages.sent_to, start - start % PAGE, end + -end % PAGE)
+            if low <= pages.address and high >= self._end_of(pages):
                 pages.sent_to = None
         self._invalidate(pages)
 
@@ -120,10 +120,10 @@ class DriverResidency(Residency):
         return pages
 
     def _end_of(self, pages: Pages) -> int:
-        if pages.slab.block_size <= self.page_size:
+        if pages.slab.block_size < self.page_size:
             return pages.address + self.page_size
-        end = pages.blocks[0].end
-        return end + -end % self.page_size
+        end = pages.blocks[0].end  # no further: the unused tail need never be committed
+        return end + -end % PAGE
 
     def _invalidate(self, pages: Pages) -> None:
         pages.unsettle()
@@ -176,9 +176,9 @@ class DriverResidency(Residency):
         for pages in ordered:
             start = pages.address
             if previous and previous.slab is pages.slab:
-                is_adjacent = previous.address + previous.nbytes == start
-                start = runs.pop()[0] if is_adjacent else start
-            runs.append((start, min(self._end_of(pages), pages.slab.address + pages.slab.nbytes)))
+                is_next = previous.address + previous.nbytes == start
+                start = runs.pop()[0] if is_next and start - runs[-1][1] < _BULK_BYTES else start
+            runs.append((start, self._end_of(pages)))
             previous = pages
         return runs
 

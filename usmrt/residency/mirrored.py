@@ -47,7 +47,7 @@ class MirroredResidency(Residency):
         [self._device] = timeline.devices
         history.everything.placement = self.everything
         self.has_room: Callable[[int], bool] = lambda nbytes: True
-        self.free_other_memory: Callable[[], bool] = lambda: False
+        self.free_other_memory: Callable[[bool], bool] = lambda may_wait: False
         self._moves = timeline.lend_lane(self._device)
         self._attached: dict[Slab, None] = {}  # least recently prepared first
         self._detached: set[Slab] = set()
@@ -253,7 +253,11 @@ class MirroredResidency(Residency):
                 if self._try_attach(slab):
                     self._detached.remove(slab)
                     self._attached[slab] = None
-                elif not (self.free_other_memory() or self._evict_one(sparing)):
+                elif not (
+                    self.free_other_memory(False)
+                    or self._evict_one(sparing)
+                    or self.free_other_memory(True)
+                ):
                     needed = sum(
                         s.nbytes for s in (*self._attached, *self._detached) if s in sparing
                     )
