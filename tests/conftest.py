@@ -1,0 +1,3 @@
+import os
+
+os.environ.setdefault("USMRT_CPU_DEVICES", "2")
