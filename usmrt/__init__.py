@@ -18,6 +18,7 @@ from .errors import (
 )
 from .event import Event
 from .graph import Graph, Node
+from .interop.exchange import from_dlpack
 from .kernel import Kernel
 from .program import Program
 from .queue import Queue
@@ -46,6 +47,7 @@ __all__ = [
     "Program",
     "Queue",
     "devices",
+    "from_dlpack",
     "pointer",
 ]
 

@@ -12,6 +12,7 @@ from . import holds, host
 from .device import Device
 from .dtypes import brief, checked_dtype, checked_shape
 from .errors import ArgumentError, BadIndexError, PointerError
+from .interop import exporting
 from .region import HasRegion, NDArray, Region
 from .signature import DType, is_pointer
 from .values import Pointees
@@ -148,6 +149,24 @@ class Array(HasRegion):
 
     def __buffer__(self, flags: int) -> memoryview:
         return self.numpy().data
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A capsule that keeps the memory. The consumer's stream, or the host, waits for it."""
+        return exporting.to_dlpack(self._region, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return exporting.dlpack_device(self._region)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return exporting.cuda_array_interface(self._region)
 
     def __reduce__(self) -> Any:
         raise ArgumentError("an Array cannot be pickled or copied this way: use to_host()")

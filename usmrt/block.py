@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -83,6 +84,7 @@ class Slab:
     reviewed_modes: int = 0  # a launch that uses it in these modes takes the Python path
     home: Device | None = None  # if set, so does a launch on another device
     blocks: list[Block] = field(default_factory=list)
+    aliases: Sequence[Block] = ()  # only an import has any: the blocks that share its accesses
 
 
 class Block:

@@ -47,5 +47,9 @@ class DeviceError(Error, RuntimeError):
     """A device is missing, closed or unable to do what was asked."""
 
 
+class ExchangeError(Error, BufferError):
+    """An array cannot be exported to another library, or imported from one, as was asked."""
+
+
 class HostAtomicsWarning(RuntimeWarning):
     """A kernel uses atomics on host memory, where this device may lose them."""

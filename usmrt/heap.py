@@ -11,6 +11,8 @@ from .adapter import HOST_ATOMICS, Memory
 from .block import ATOMIC, DROPPED, KINDS, LIVE, UNUSED, WRITE, Block, SizeClass, Slab, whole
 from .device import Device
 from .errors import AllocationError
+from .interop.overlaps import Imports
+from .interop.visitors import Visitors
 from .intervals import IntervalMap
 from .lane import Lane, Needs, have_finished, issued_part, wait_for
 from .pool import Pool
@@ -30,7 +32,7 @@ class Heap:
     __slots__ = (
         "timeline", "adapter", "history", "residency", "stats", "check", "limit", "slabs",
         "pools", "dropped", "has_warned_of_atomics", "_busy", "_busy_bytes", "_viewed",
-        "_quarantine", "_device_bytes",
+        "_quarantine", "_device_bytes", "imports", "visitors",
     )  # fmt: skip
 
     def __init__(self, residency: Residency, check: bool, limit: int | None) -> None:
@@ -42,6 +44,8 @@ class Heap:
         self.check = check
         self.limit = limit
         self.slabs: IntervalMap[Slab] = IntervalMap()
+        self.imports = Imports()
+        self.visitors = Visitors(residency)
         self.dropped: deque[Block] = deque()
         self.pools = {
             (device, kind): self._make_pool(device, kind)
@@ -78,25 +82,38 @@ class Heap:
         device: Device,
         keeper: object,
         is_read_only: bool = False,
+        is_import: bool = False,
     ) -> Block:
-        """Tracks memory that `keeper` owns, until the block is dropped and its work is done."""
+        """Tracks memory that `keeper` owns, until the block is dropped and its work is done.
+
+        An import is another library's memory, and may overlap other imports.
+        """
         slab = Slab(address, nbytes, nbytes, kind, device, self.dropped, keeper=keeper)
         slab.home = device if kind == "device" else None
         slab.is_read_only = is_read_only
-        self._register(slab)
         block = Block(slab, address)
         block.nbytes = nbytes
         block.state = LIVE
         slab.blocks.append(block)
-        if self.check:
+        if is_import:
+            self.return_imports()
+            self.imports.add(block)
+        self._register(slab)
+        if self.check and not is_import:
             self.adapter.describe_allocation(address, nbytes, True)
         return block
+
+    def return_imports(self) -> None:
+        """Gives their owners the dropped imports whose work has finished."""
+        if self.imports.blocks:
+            self.collect()
+            self._reclaim_finished()
 
     def find(self, address: int, include_viewed: bool = False) -> Block | None:
         """The live allocation that an address falls in."""
         slab = self.slabs.find(address)
         if slab is None or slab.kind == STAGING:
-            return None
+            return self.imports.find(address)
         index = (address - slab.address) // slab.block_size
         if index >= len(slab.blocks) or address >= slab.blocks[index].end:
             return None
@@ -138,6 +155,7 @@ class Heap:
 
     def trim(self, kinds: tuple[str, ...] = (*KINDS, STAGING)) -> int:
         """Gives unused slabs back to the driver, which may wait for the device."""
+        self.visitors.tidy()
         self.collect()
         self._reclaim_finished()
         while self._quarantine:
@@ -155,7 +173,7 @@ class Heap:
     def destroy(self) -> bool:
         """Frees every slab that no view holds. Says whether that was all of them."""
         self.residency.drain_closed_views()
-        for slab in self.slabs.values():
+        for slab in (*self.slabs.values(), *(block.slab for block in self.imports.blocks)):
             if not any(any(block.exposures or ()) for block in slab.blocks):
                 self._destroy(slab)
         for pool in self.pools.values():
@@ -201,9 +219,10 @@ class Heap:
 
     def _recycle(self, block: Block) -> None:
         assert block.state == DROPPED
+        self.visitors.forget(block)
         block.accesses = ()
         block.exposures = block.owner = None
-        if self.check:
+        if self.check and not block.slab.aliases:
             self.adapter.describe_allocation(block.address, block.nbytes, False)
         if block.slab.size_class is None:
             self._destroy(block.slab)
@@ -290,10 +309,14 @@ class Heap:
             slab.reviewed_modes = WRITE
         elif may_lose_atomics and not self.has_warned_of_atomics:
             slab.reviewed_modes = self.history.everything.slab.reviewed_modes = ATOMIC
-        self.slabs.add(slab.address, slab.address + slab.nbytes, slab)
+        if not slab.aliases:
+            self.slabs.add(slab.address, slab.address + slab.nbytes, slab)
 
     def _destroy(self, slab: Slab) -> None:
-        self.slabs.remove(slab.address)
+        if slab.aliases:
+            self.imports.remove(slab.blocks[0])
+        else:
+            self.slabs.remove(slab.address)
         if slab.size_class is None:
             slab.keeper = None
         elif slab.kind == "shared":

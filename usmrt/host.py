@@ -50,6 +50,7 @@ def view(region: Region) -> NDArray:
     with runtime.lock:
         _prepare(region, writes=True, reads=True)
         runtime.residency.expose(block, (start, end))
+        region.allocation.publish()  # so that an import of the view finds the allocation
         memory = np.asarray(_Exposure(region, (block, start, end)))
     return np.ndarray(region.shape, region.dtype, memory, region.address - start, region.strides)
 
@@ -107,6 +108,7 @@ def write(region: Region, values: NDArray, is_new: bool = False) -> None:
         _prepare(region, writes=True, reads=region.strides is not None)
         transfer.assign(region.ghost(), values)
         holds.note_store(region, region.ghost())
+        runtime.residency.after_host_write(use[0])
 
 
 def converted(value: Any, dtype: DType, pointees: Pointees) -> NDArray:

@@ -118,6 +118,11 @@ class Lane:
             self.waited[other] = marker[0]
             self.after(functools.partial(self._learn_from, other, number, self.issued + 1))
 
+    def precede(self, stream: int) -> None:
+        """Makes a stream that is not usmrt's own wait for all that this one holds."""
+        marker = self.events.record(self.stream)
+        self.adapter.stream_wait(self.index, stream, marker.handle)
+
     def inherit_failures(self, other: Lane, number: int, own_number: int) -> None:
         for failed_at, failure in other.failures:
             known = any(failure is own for _, own in self.failures)

@@ -9,27 +9,36 @@ from .lane import Lane, Needs, require
 
 _MAX_ACCESSES = 64  # for one block; older ones are then merged, which only adds order
 
+ONGOING = 2**62
+"""The number of an access by another library, which stands for all that its stream holds."""
+
 
 class History:
     """The accesses of one context's queued commands. Every method needs the lock."""
 
-    __slots__ = ("lanes", "everything")
+    __slots__ = ("lanes", "outside", "everything")
 
     def __init__(self, lanes: list[Lane]) -> None:
         self.lanes = lanes
+        self.outside: list[Lane] = []  # default streams, on which other libraries work
         self.everything = token()
         """An indirect kernel writes this block, which stands for all the others."""
 
-    def conflicts(self, uses: Iterable[Use]) -> Needs:
+    def conflicts(self, uses: Iterable[Use], with_visitors: bool = True) -> Needs:
         """The commands that write what these uses read, or touch what they write."""
         needs: Needs = {}
         for block, start, end, mode in uses:
             if block is self.everything:
                 needs.update((lane, lane.touched) for lane in self.lanes if lane.touched)
-                return needs
+                break
             for access in (*block.accesses, *self.everything.accesses):
                 if (mode or access.mode) and access.start < end and start < access.end:
                     require(needs, access.lane, access.number)
+        for lane in self.outside:
+            if not with_visitors:
+                needs.pop(lane, None)
+            elif needs.get(lane) == ONGOING:
+                needs[lane] = lane.submitted = lane.submitted + 1
         return needs
 
     def matching(self, blocks: Iterable[Block], start: int, end: int, mode: int) -> Needs:
@@ -72,12 +81,15 @@ def add_access(block: Block, lane: Lane, number: int, start: int, end: int, mode
     if len(kept) >= _MAX_ACCESSES:
         kept = _merged(kept[: _MAX_ACCESSES // 2]) + kept[_MAX_ACCESSES // 2 :]
     block.accesses = (*kept, Access(lane, number, start, end, mode))
+    for alias in block.slab.aliases:
+        alias.accesses = block.accesses
 
 
 def _merged(accesses: list[Access]) -> list[Access]:
-    hulls: dict[tuple[Lane, int], Access] = {}
+    hulls: dict[object, Access] = {}
     for access in accesses:
-        hull = hulls.setdefault((access.lane, access.mode), access)
+        key = access if access.number == ONGOING else (access.lane, access.mode)
+        hull = hulls.setdefault(key, access)
         hull.number = max(hull.number, access.number)
         hull.start = min(hull.start, access.start)
         hull.end = max(hull.end, access.end)

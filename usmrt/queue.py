@@ -19,6 +19,7 @@ from .device import Device
 from .dtypes import brief, checked_layout, same_layout
 from .errors import ArgumentError, DeviceError, PointerError
 from .graph import Call, Capture, Graph
+from .interop import operands, streams
 from .kernel import Kernel, plan_for
 from .lane import Lane
 from .plan import Plan, checked_count
@@ -37,6 +38,8 @@ class Queue:
     A command waits for the earlier ones, on any queue of the context, whose bytes conflict with
     its own, and for its `depends_on`. On an in-order queue it also follows the one before it.
     Each command gives an `Event`, or a `Node` during a capture.
+
+    With `stream`, a driver's handle or another library's stream, the commands go on that stream.
     """
 
     __slots__ = ("_context", "_scheduler", "_target", "_pools", "_native", "__weakref__")
@@ -48,7 +51,11 @@ class Queue:
         context: Context | None = None,
         in_order: bool = True,
         profiling: bool = False,
+        stream: Any = None,
     ) -> None:
+        handle = None if stream is None else streams.handle_of(stream)
+        if handle is not None and not in_order:
+            raise ArgumentError("a stream runs in order, so it cannot have in_order=False")
         if context is None:
             context = default_context(Device(device))
             device = context.devices[0]
@@ -56,7 +63,11 @@ class Queue:
             raise ArgumentError(f"context must be a usmrt.Context, not {brief(context)}")
         member, runtime = context._member(device), context._runtime
         self._context = context
-        self._scheduler = Scheduler(runtime.residency, member, runtime.check, in_order, profiling)
+        self._scheduler = Scheduler(
+            runtime.residency, member, runtime.check, in_order, profiling, handle
+        )
+        if handle is not None:
+            streams.hold(runtime, self, self._scheduler.lanes[0], stream)
         self._target: Scheduler | Capture = self._scheduler
         self._pools: tuple[Pool, ...] = tuple(runtime.heap.pools[member, kind] for kind in KINDS)
         is_plain = not (profiling or runtime.check)
@@ -75,6 +86,17 @@ class Queue:
     @property
     def in_order(self) -> bool:
         return self._scheduler.main is not None
+
+    @property
+    def stream(self) -> int:
+        """The driver's handle of an in-order queue's stream. It is valid while the queue is."""
+        self._scheduler.check_open()
+        if self._scheduler.main is None:
+            raise DeviceError("an out-of-order queue has no one stream")
+        return self._scheduler.main.stream
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.stream
 
     def malloc_shared(self, shape: Any, dtype: Any = "float64") -> Array:
         """Uninitialised memory that both the host and kernels use, and that moves between them."""
@@ -166,6 +188,7 @@ class Queue:
         runtime = self._context._runtime
         plan = plan_for(kernel, self._context, self.device)
         if not (threads := checked_count("n", n)):
+            args = operands.Operands(self._context, plan, args, is_captured=False).args
             with runtime.lock:
                 bind(runtime, plan, args, indirect)
                 return self._target.submit(Work(), depends_on, any_order)
@@ -321,6 +344,11 @@ class Queue:
         indirect: Any,
         any_order: bool,
     ) -> Any:
+        if operands.any_foreign(plan, args):
+            taken = operands.Operands(self._context, plan, args, isinstance(self._target, Capture))
+            event = self._launch(kernel, plan, shape, taken.args, depends_on, indirect, any_order)
+            taken.give_back(event)
+            return event
         with self._scheduler.lock:
             bound = bind(self._context._runtime, plan, args, indirect)
             work = bound.work(plan, *shape)

@@ -21,13 +21,14 @@ from .ordering import History
 from .residency.base import Residency
 from .residency.driver import DriverResidency
 from .residency.mirrored import MirroredResidency
+from .residency.visited import VisitedResidency
 from .scheduler import Scheduler
 from .stats import Stats
 from .timeline import Timeline
 
 MIGRATIONS: dict[str, type[Residency]] = {
     "driver": DriverResidency,
-    "runtime": MirroredResidency,
+    "runtime": VisitedResidency,
     "none": Residency,
 }
 
@@ -61,7 +62,7 @@ class Runtime:
         self.timeline = Timeline(adapter, devices, self.lock)
         self.history = History(self.timeline.lanes)
         self.residency = MIGRATIONS[migration](self.timeline, self.history, self.stats, prefetch)
-        self.timeline.after_wait = self.residency.after_wait
+        self.timeline.after_wait = self._after_wait
         self.heap = heap = Heap(self.residency, check, memory_limit)
         if isinstance(self.residency, MirroredResidency):
             self.residency.has_room = lambda nbytes: heap.has_room(devices[0], nbytes)
@@ -71,6 +72,7 @@ class Runtime:
         self.dropped_modules: deque[Callable[[], None]] = deque()  # finalisers append to both
         self.dropped_graphs: deque[Callable[[], None]] = deque()
         self._finishing_graphs: deque[tuple[Needs, Callable[[], None]]] = deque()
+        self.wrapped_streams: list[Any] = []  # see interop/streams.py
         self._services: dict[Device, Scheduler] = {}
         self._peers: dict[tuple[Device, Device], bool] = {}
         _unreleased.append(self)
@@ -131,6 +133,12 @@ class Runtime:
         finally:
             if is_finished:
                 self._release()
+
+    def _after_wait(self) -> None:
+        if (self.heap.visitors.left or self.heap.imports.blocks) and not self.timeline.refusal:
+            self.heap.visitors.tidy()
+            self.heap.return_imports()
+        self.residency.after_wait()
 
     def _refuse_work_if_finished(self) -> bool:
         with self.lock:

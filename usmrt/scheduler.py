@@ -147,6 +147,7 @@ class Scheduler:
         return event
 
     def _issue(self, work: Work, lane: Lane, needs: Needs, stamps: list[Stamp] | None) -> None:
+        visitors = [each for each in self.history.outside if needs.get(each, 0) > each.completed]
         for other, number in needs.items():
             lane.follow(other, number)
             if other.failures and other is not lane:
@@ -165,6 +166,8 @@ class Scheduler:
             lane.enqueue(command)
         if stamps is not None:
             stamps.append(_stamp(lane))
+        for visitor in visitors:
+            lane.precede(visitor.stream)
         if work.epilogue is not None:
             lane.after(work.epilogue)
 

@@ -119,7 +119,7 @@ def fill(
         period = _period(pattern, destination.address)
         if not destination.nbytes:
             work = Work()
-        elif period and destination.strides is None:
+        elif period and destination.strides is None and not _is_imported_from_host(destination):
             repeats = destination.nbytes // period
             work.commands = [Fill(destination.address, pattern[:period], repeats)]
         else:
@@ -127,6 +127,12 @@ def fill(
         event = target.submit(work, depends_on)
         holds.note_store(destination, np.broadcast_to(element, destination.shape))
         return event
+
+
+def _is_imported_from_host(region: Region) -> bool:
+    """A driver fills only memory that it knows."""
+    slab = region.block().slab
+    return bool(slab.aliases) and slab.kind == "host"
 
 
 def _fill_by_copying(work: Work, destination: Region, element: NDArray) -> None:

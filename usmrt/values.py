@@ -217,6 +217,8 @@ def _encode_pointer(value: Any, pointees: Pointees, offset: int) -> bytes:
         value = 0
     elif isinstance(value, (np.ndarray, list, memoryview, bytes, bytearray)):
         raise Mismatch("a kernel cannot reach that memory; copy it with q.asarray(it)")
+    elif hasattr(value, "__dlpack__"):  # a tensor of one integer would pass for an address
+        raise Mismatch("it is another library's array; import it with usmrt.from_dlpack(it, q)")
     elif isinstance(value, bool) or not hasattr(value, "__index__"):
         raise Mismatch("it takes a usmrt.Array, an integer address or None")
     return _encode_integer(value, np.dtype(np.uint64))

@@ -77,6 +77,18 @@ class Residency:
     def on_pointer_read(self, block: Block) -> None:
         """From now on the host may touch the block unseen. Work on it may still be queued."""
 
+    def begin_visit(self, block: Block) -> None:
+        """From now on another library may touch the block unseen, on its device."""
+
+    def end_visit(self, block: Block) -> None:
+        """That library has let go, and what it wrote must not be lost."""
+
+    def forget_visit(self, block: Block) -> None:
+        """The visit, or the allocation, is over."""
+
+    def after_host_write(self, block: Block) -> None:
+        """The host has stored to the block, through usmrt."""
+
     def expose(self, block: Block, span: tuple[int, int] | None) -> None:
         self.drain_closed_views()
         if block.exposures is None:

@@ -111,6 +111,10 @@ class DriverResidency(Residency):
     def on_pointer_read(self, block: Block) -> None:
         self._invalidate(_pages(block))
 
+    def begin_visit(self, block: Block) -> None:
+        if block.placement is not None:
+            self._invalidate(_pages(block))  # a visitor's copy may move the pages
+
     def _pages_for(self, block: Block) -> Pages:
         slab = block.slab
         page_address = block.address - block.address % self.page_size

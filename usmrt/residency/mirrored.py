@@ -11,7 +11,7 @@ All moves go through one lane of their own, which keeps them in order and never 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 
 from ..adapter import Copy
 from ..block import READ, UNUSED, WRITE, Block, Placement, Slab, Use, whole
@@ -247,7 +247,7 @@ class MirroredResidency(Residency):
             copies.device_newer = without_range(copies.device_newer, low, high)
             copies.writable_on = None
 
-    def _attach(self, slabs: Iterable[Slab], sparing: Collection[Slab] | _SlabsInUse) -> None:
+    def _attach(self, slabs: Iterable[Slab], sparing: Container[Slab]) -> None:
         for slab in slabs:
             while slab not in self._attached:
                 if self._try_attach(slab):
@@ -285,7 +285,7 @@ class MirroredResidency(Residency):
             return False
         return True
 
-    def _evict_one(self, sparing: Collection[Slab] | _SlabsInUse) -> bool:
+    def _evict_one(self, sparing: Container[Slab]) -> bool:
         candidates = [slab for slab in self._attached if slab not in sparing]
         if not candidates:
             return False
@@ -316,8 +316,8 @@ class MirroredResidency(Residency):
 class _SlabsInUse:
     """What an indirect kernel needs, without listing it."""
 
-    def __contains__(self, slab: Slab) -> bool:
-        return _is_in_use(slab)
+    def __contains__(self, slab: object) -> bool:
+        return isinstance(slab, Slab) and _is_in_use(slab)
 
 
 def _is_in_use(slab: Slab) -> bool:
