@@ -106,7 +106,7 @@ class Layouts:
             layout = Layout("pointer", size, alignment, pointer, holds_pointer=True)
             return replace(layout, target=target, points_to_const=is_const(target))
         if kind == TypeKind.RECORD.value:
-            key = (canonical.get_declaration().get_usr(), _spelling(canonical))
+            key = (canonical.get_declaration().get_usr(), spelling(_unqualified(canonical)))
             if key not in self._records or "(" in key[1]:  # unnamed types can share a key
                 self._records[key] = self._record(canonical)
             return self._records[key]
@@ -207,7 +207,7 @@ class Layouts:
             if is_argument and kind_of(template) == Kind.CLASS_TEMPLATE:
                 return self.of(record.get_template_argument_type(index))
         injected_name = specifier.type.get_declaration().spelling
-        return self.of(self._ask(record, f"{_spelling(record)}::{injected_name}"))
+        return self.of(self._ask(record, f"{spelling(_unqualified(record))}::{injected_name}"))
 
     def _placed(self, record: Type, inherited: list[Member]) -> list[Member]:
         """libclang has no call for a base's offset, so the parser evaluates `offsetof`."""
@@ -232,7 +232,7 @@ class Layouts:
 
     def _ask(self, subject: Type, expression: str) -> Type:
         tree = self._tree.extended(
-            f"using usmrt_subject = {_spelling(subject)};\n"
+            f"using usmrt_subject = {spelling(_unqualified(subject))};\n"
             "char usmrt_completed[sizeof(usmrt_subject)];\n"
             f"using usmrt_answer = {expression};"
         )
@@ -244,6 +244,11 @@ class Layouts:
 
 def type_kind(written: Type) -> int:
     return int(written._kind_id)
+
+
+def integer_sign(canonical: Type) -> bool | None:
+    """Whether an integer type is signed; None for any other type."""
+    return {"i": True, "u": False}.get(_NUMBER_KINDS.get(type_kind(canonical), ""))
 
 
 def is_reference(written: Type) -> bool:
@@ -291,9 +296,14 @@ def _opaque(size: int, alignment: int, holds_pointer: bool) -> Layout:
     return Layout("opaque", size, alignment, np.dtype(f"V{size}"), holds_pointer)
 
 
-def _spelling(record: Type) -> str:
-    text: str = record.get_declaration().type.get_canonical().spelling
+def spelling(written: Type) -> str:
+    """How to name the type at file scope."""
+    text: str = written.get_canonical().spelling
     return text.replace("(anonymous namespace)::", "")
+
+
+def _unqualified(record: Type) -> Type:
+    return record.get_declaration().type
 
 
 def class_body(declaration: Cursor) -> list[Cursor]:

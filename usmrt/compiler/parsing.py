@@ -175,10 +175,6 @@ def file_name(file: Any) -> str:
     return "" if file is None else os.fsdecode(_bytes_of(_file_name(file)))
 
 
-def is_in_main_file(location: Any) -> bool:
-    return file_name(location.file) == _MAIN_FILE
-
-
 def kind_of(cursor: Cursor) -> Any:
     """`cursor.kind`, which raises for kinds that are newer than the bindings."""
     try:

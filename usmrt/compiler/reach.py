@@ -21,7 +21,15 @@ from .parsing import (
 )
 
 _REFERENCES = (Kind.DECL_REF_EXPR, Kind.MEMBER_REF_EXPR, Kind.CALL_EXPR)
-_UNREADABLE = (Kind.ASM_STMT, Kind.MS_ASM_STMT, Kind.CXX_NEW_EXPR, Kind.CXX_DELETE_EXPR)
+# An overloaded name is in a template, where only an instantiation would say which is meant.
+_UNREADABLE = (Kind.ASM_STMT, Kind.CXX_NEW_EXPR, Kind.CXX_DELETE_EXPR, Kind.OVERLOADED_DECL_REF)
+_HOLD_OBJECTS = (
+    Kind.VAR_DECL,
+    Kind.FIELD_DECL,
+    Kind.CXX_BASE_SPECIFIER,
+    Kind.CALL_EXPR,
+    Kind.INIT_LIST_EXPR,
+)
 _RUN_IMPLICITLY = (Kind.CONSTRUCTOR, Kind.DESTRUCTOR, Kind.FIELD_DECL, Kind.CXX_BASE_SPECIFIER)
 
 
@@ -31,7 +39,7 @@ class Effects:
     is_in_doubt: bool = False  # some code could not be followed
     has_hidden_pointer: bool = False  # in static storage that is not one of `variables`
     variables: set[str] = field(default_factory=set)
-    uses: list[Cursor] = field(default_factory=list)  # declarations to follow
+    uses: list[Cursor] = field(default_factory=list)  # the declarations that it leads to
 
 
 class Reach:
@@ -49,10 +57,19 @@ class Reach:
             for cursor in declarations.functions
         )
 
-    def of(self, kernel: Cursor) -> Effects:
-        total = Effects(is_in_doubt=self._has_broken_declarations)
+    def of(self, function: Cursor) -> Effects:
+        return self._follow(Effects(uses=[function]))
+
+    def behind(self, cursor: Cursor) -> Effects:
+        """The code that one call or variable runs, leaving out its operands."""
+        effects = Effects()
+        self._note(cursor, effects)
+        return self._follow(effects)
+
+    def _follow(self, total: Effects) -> Effects:
+        total.is_in_doubt |= self._has_broken_declarations
+        pending, total.uses = total.uses, []
         seen = set()
-        pending = [kernel]
         while pending:
             cursor = pending.pop()
             key = (cursor.get_usr(), cursor.hash)
@@ -66,22 +83,24 @@ class Reach:
             total.is_in_doubt |= effects.is_in_doubt
             total.has_hidden_pointer |= effects.has_hidden_pointer
             total.variables |= effects.variables
+            total.uses.append(cursor)
             pending += effects.uses
         return total
 
     def _scan(self, declaration: Cursor) -> Effects:
         effects = Effects(is_in_doubt=bool(self._tree.problems_in(declaration)))
         for cursor in descendants(declaration):
-            kind = kind_of(cursor)
-            if kind in _REFERENCES:
-                self._note_reference(cursor, effects)
-            elif kind in _UNREADABLE or (kind == Kind.CXX_FOR_RANGE_STMT and _calls_begin(cursor)):
-                effects.is_in_doubt = True
-            elif kind == Kind.OVERLOADED_DECL_REF:
-                effects.is_in_doubt = True  # only an instantiation would say which is meant
-            if kind in (Kind.VAR_DECL, Kind.CALL_EXPR, Kind.INIT_LIST_EXPR, *_RUN_IMPLICITLY[2:]):
-                effects.uses += _implicit_code(cursor.type)
+            self._note(cursor, effects)
         return effects
+
+    def _note(self, cursor: Cursor, effects: Effects) -> None:
+        kind = kind_of(cursor)
+        if kind in _REFERENCES:
+            self._note_reference(cursor, effects)
+        elif kind in _UNREADABLE or (kind == Kind.CXX_FOR_RANGE_STMT and _calls_begin(cursor)):
+            effects.is_in_doubt = True
+        if kind in _HOLD_OBJECTS:
+            effects.uses += _implicit_code(cursor.type)
 
     def _note_reference(self, cursor: Cursor, effects: Effects) -> None:
         target = cursor.referenced

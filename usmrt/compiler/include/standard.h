@@ -91,6 +91,7 @@ void free(void*);
 void* memcpy(void*, const void*, size_t);
 void* memset(void*, int, size_t);
 void abort();
+void __assert_fail(const char*, const char*, unsigned, const char*);
 clock_t clock();
 }
 void* operator new(size_t, void*) noexcept;

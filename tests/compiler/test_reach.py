@@ -1,0 +1,67 @@
+"""Which kernels use atomics, and which globals."""
+
+import pytest
+
+from usmrt.compiler import Source, build
+
+SOURCE = """
+__device__ int a, b;
+__device__ int* to_b = &b;
+__device__ void add(int* p) { atomicAdd(p, 1); }
+template <class T> __device__ void through_template(T* p) { add(p); }
+__device__ int recursive(int n) { return n ? recursive(n - 1) : a; }
+__device__ int defaulted(int value = b) { return value; }
+struct Guard { int* p; __device__ ~Guard() { add(p); } };
+struct Holder { Guard guard; };
+struct Counter { int* p; __device__ void operator++() { add(p); } };
+struct Point { float x, y; };
+__device__ int* remember(int* p) { static int* last; int* old = last; last = p; return old; }
+
+__global__ void pure(float* p) {
+    Point point;
+    point.x = sqrtf(p[threadIdx.x]);
+    float values[2] = {point.x, 1};
+    for (float value : values) p[0] += value;
+}
+__global__ void reads_a(int* p) { *p = recursive(3); }
+__global__ void reads_b(int* p) { *p = defaulted(); }
+__global__ void reads_through(int* p) { *p = *to_b; }
+__global__ void templated(int* p) { through_template(p); }
+__global__ void destructor(int* p) { Holder holder{{p}}; }
+__global__ void method(int* p) { Counter counter{p}; ++counter; }
+__global__ void lambda(int* p) { auto f = [=] { add(p); }; f(); }
+__global__ void builtin(int* p) { __atomic_fetch_add(p, 1, __ATOMIC_RELAXED); }
+__global__ void by_pointer(void (*f)()) { f(); }
+__global__ void vendor(int* p) { *p = __builtin_has_attribute(add, cold); }
+__global__ void stashes(int* p) { *remember(p) = 1; }
+"""
+ALL = ("a", "b", "to_b")
+
+
+@pytest.fixture(scope="module")
+def kernels(toolchain):
+    return build(Source.load(SOURCE), toolchain).kernels
+
+
+@pytest.mark.parametrize(
+    ("name", "uses_atomics", "variables"),
+    [
+        ("pure", False, ()),
+        ("reads_a", False, ("a",)),
+        ("reads_b", False, ("b",)),
+        ("reads_through", False, ("b", "to_b")),
+        ("templated", True, ()),
+        ("destructor", True, ()),
+        ("method", True, ()),
+        ("lambda", True, ()),
+        ("builtin", True, ()),
+        ("by_pointer", True, ALL),
+        ("vendor", True, ALL),  # only g++ knows this intrinsic
+    ],
+)
+def test_calls_are_followed(kernels, name, uses_atomics, variables):
+    assert (kernels[name].uses_atomics, kernels[name].variables) == (uses_atomics, variables)
+
+
+def test_a_pointer_in_a_static_local_is_reported(kernels):
+    assert [name for name, kernel in kernels.items() if kernel.has_hidden_pointers] == ["stashes"]
