@@ -1,10 +1,113 @@
+"""Fixtures, and the rules on skipping, expected failures and leaks."""
+
+import contextlib
+import functools
+import os
+from pathlib import Path
+
 import pytest
 
 import usmrt
 
+from . import expected, gates, support, target
+from .chapters import chapter_of
+
+_HERE = Path(__file__).parent
+_HAS_FAILED = pytest.StashKey[bool]()
+_LACKS = "the device lacks the capability"
+_capabilities = functools.cache(target.capabilities)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "rule(number): the rule of its chapter that a test holds")
+    config.addinivalue_line("markers", "needs(*capabilities): skip on a device without them")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent == _HERE:
+            chapter = chapter_of(item.path.name)
+            if chapter == "language":
+                item.add_marker(support.rule(1))
+                item.add_marker(support.needs("kernels"))
+            for mark in item.iter_markers("rule"):
+                item.user_properties += [("rule", f"{chapter}.{number}") for number in mark.args]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    wanted = [name for mark in item.iter_markers("needs") for name in mark.args]
+    for capability in [*wanted, *["kernels"] * ("k" in item.fixturenames)]:
+        if capability not in _capabilities():
+            pytest.skip(f"{_LACKS} {capability!r}")
+    platform, migration, failures = _expectations()
+    for failure in failures:
+        if failure.covers(platform, migration, f"{item.path.name}::{item.name}"):
+            item.add_marker(pytest.mark.xfail(reason=failure.reason, strict=True))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if call.excinfo is not None:
+        item.stash[_HAS_FAILED] = True
+    if report.skipped and not hasattr(report, "wasxfail") and _LACKS not in report.longrepr[2]:
+        report.outcome = "failed"
+        report.longrepr = f"a test may skip only through needs(): {report.longrepr[2]}"
+    return report
+
+
+@functools.cache
+def _expectations():
+    failures = expected.read(expected.BUILT_IN)
+    if path := os.environ.get(expected.FILE_VARIABLE):
+        failures += expected.read(Path(path))
+    with target.new_context() as context:
+        return context.devices[0].platform, context.migration, failures
+
 
 @pytest.fixture
-def q():
-    device = usmrt.Device()
-    with usmrt.Context(device, check="check" in device.capabilities) as context:
-        yield usmrt.Queue(context=context)
+def new_context(request):
+    """Makes contexts on the device under test. Each must end with no live allocation."""
+    made = []
+
+    def make(devices=None, **options):
+        context = closing.enter_context(target.new_context(devices, **options))
+        assert context.stats.live_allocations == 0
+        made.append(context)
+        return context
+
+    with contextlib.ExitStack() as closing:
+        yield make
+        # A failure's traceback holds the test's arrays.
+        if not request.node.stash.get(_HAS_FAILED, False):
+            leaked = sum(map(support.live_allocations, made))
+            assert leaked == 0, f"{leaked} allocations outlived the test"
+
+
+@pytest.fixture
+def q(new_context):
+    """An in-order queue in a fresh context."""
+    return usmrt.Queue(context=new_context())
+
+
+@pytest.fixture
+def new_queue(q):
+    """Makes more queues in the context of `q`."""
+    return functools.partial(usmrt.Queue, context=q.context)
+
+
+@pytest.fixture
+def k(q):
+    """The kernels of basics.hip. A test that takes them needs the capability "kernels"."""
+    return support.load_basics(q)
+
+
+@pytest.fixture(params=["task", pytest.param("kernel", marks=support.needs("kernels"))])
+def hold(request, new_context):
+    """`with hold(queue) as event:` keeps a command running on the queue, in each of two ways."""
+    if request.param == "task":
+        return gates.task_gate
+    return lambda queue: gates.kernel_gate(
+        queue, queue.compile(support.source("basics"))["wait_for_flag"]
+    )

@@ -1,0 +1,10 @@
+"""The suite's chapters. The files `test_NAME.py` and `test_NAME_*.py` make up chapter NAME."""
+
+CHAPTERS = (
+    "usm", "queues", "events", "copies", "launch", "pointers", "residency", "ordering",
+    "occupancy", "graphs", "devices", "lifetime", "language",
+)  # fmt: skip
+
+
+def chapter_of(file_name: str) -> str:
+    return file_name.removesuffix(".py").split("_")[1]

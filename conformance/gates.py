@@ -1,0 +1,78 @@
+"""Commands that run until a test lets them finish, so that overlap is shown by cause.
+
+Every gate gives up by itself in the end, which fails the test. Nothing can wait for ever.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import usmrt
+
+_TASK_PATIENCE = 20.0  # seconds
+_KERNEL_PATIENCE = 5.0
+_GAVE_UP = "something waited for a command that was being held back"
+_polls: dict[tuple[usmrt.Device, bool], int] = {}
+
+
+@contextlib.contextmanager
+def task_gate(q: usmrt.Queue) -> Iterator[usmrt.Event]:
+    """A host task on `q` that lasts as long as the `with` block."""
+    opened = threading.Event()
+    was_opened: list[bool] = []
+    try:
+        event = q.host_task(lambda: was_opened.append(opened.wait(_TASK_PATIENCE)))
+        yield event
+    finally:
+        opened.set()
+    event.wait()
+    assert was_opened == [True], _GAVE_UP
+
+
+@contextlib.contextmanager
+def kernel_gate(q: usmrt.Queue, wait_for_flag: usmrt.Kernel, **how: Any) -> Iterator[usmrt.Event]:
+    """A kernel on `q` that lasts as long as the `with` block."""
+    polls = _patience_in_polls(q, wait_for_flag)
+    words = q.zeros(2, np.int32, "host")
+    flags = words.numpy()
+    try:
+        event = q.launch(wait_for_flag, 1, 1, words, polls, **how)
+        yield event
+    finally:
+        flags[0] = 1
+    event.wait()
+    assert not flags[1], _GAVE_UP
+
+
+def is_held(*events: usmrt.Event) -> bool:
+    """Whether none has finished. The pause only gives a wrong adapter time to show itself."""
+    for _ in range(3):
+        if any(event.done for event in events):
+            return False
+        time.sleep(0.005)
+    return not any(event.done for event in events)
+
+
+def _patience_in_polls(q: usmrt.Queue, wait_for_flag: usmrt.Kernel) -> int:
+    """A poll takes a nanosecond on a CPU and a microsecond over a bus, so it is measured."""
+    key = (q.device, q.context.check)
+    if key not in _polls:
+        idle = usmrt.Queue(q.device, context=q.context)
+        words = idle.zeros(2, np.int32, "host")
+
+        def seconds_for(polls: int) -> float:
+            start = time.perf_counter()
+            idle.launch(wait_for_flag, 1, 1, words, polls).wait()
+            return time.perf_counter() - start
+
+        polls = 1024
+        while (seconds := min(seconds_for(polls) for _ in range(5))) < 0.01 and polls < 2**28:
+            polls *= 4
+        _polls[key] = int(polls * _KERNEL_PATIENCE / max(seconds, 0.01))
+    return _polls[key]
