@@ -156,6 +156,7 @@ def test_a_pointer_takes_an_array_a_slice_an_address_or_none(q, k, program):
     a, out = ints(q, size=6), ints(q, -1, 2)
     q.launch(k.store, 1, 1, a[1:][1:], 1, 1)
     q.launch(k.store, 1, 1, a.device_ptr + 16, 2, 1)
+    assert isinstance(a[5, ...], usmrt.Array)  # a number would be taken for an address
     q.launch(k.store, 1, 1, a[5, ...], 3, 1)
     q.launch(program["is_null"], 1, 1, out, None)
     q.launch(program["is_null"], 1, 1, out[1:], q.zeros(1, np.float32))
