@@ -13,7 +13,6 @@ _TRANSLATIONS = {"--fmad=false": "-ffp-contract=off", "--fmad=true": "-ffp-contr
 _NO_EFFECT = re.compile(
     r"-m(no-)?unsafe-fp-atomics|-m(no-)?wavefrontsize64|--offload-arch=.*|-?-use_fast_math"
     r"|-?-maxrregcount=\d+|-f(no-)?gpu-.*|-lineinfo|-std=(c|gnu)\+\+(98|03|11|14)"
-    r"|-fno-split-kernels"  # the splitter's own
 )
 
 _LANGUAGE = (
@@ -64,7 +63,13 @@ _CHECK_CLANG = ("-fno-sanitize-thread-func-entry-exit", "-gline-tables-only")
 
 def compile_options(compiler: Compiler, check: bool, user: Sequence[str]) -> list[str]:
     options = [*_LANGUAGE, *_CODE, *(_CLANG if compiler.is_clang else _GCC), "-O3", "-g0"]
-    options.append("-march=native" if processor.architecture() == "x86_64" else "-mcpu=native")
+    if processor.architecture() != "x86_64":
+        options.append("-mcpu=native")
+    else:
+        options.append("-march=native")
+        if not compiler.is_clang:
+            # Before glibc 2.39, __tls_get_addr stays on its slow path after a dlopen (bug 19924).
+            options.append("-mtls-dialect=gnu2")
     options += [_TRANSLATIONS.get(item, item) for item in user if not _NO_EFFECT.fullmatch(item)]
     options += _LAYOUT
     if check:

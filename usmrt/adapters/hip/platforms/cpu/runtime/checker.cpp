@@ -12,12 +12,16 @@ constexpr size_t nearby_bytes = 1024;
 
 static thread_local std::unique_ptr<Checker> owned_checker;
 __attribute__((tls_model("initial-exec"))) static thread_local Checker* attached_checker;
+static const Site no_sites[site_count] = {};
+__attribute__((tls_model("initial-exec"))) static thread_local const Site* attached_sites =
+    no_sites;
 
 Checker& Checker::attach(LaunchCheck& check) {
     if (!owned_checker) {
         owned_checker = std::make_unique<Checker>();
     }
     attached_checker = owned_checker.get();
+    attached_sites = owned_checker->sites_;
     if (attached_checker->serial_ != check.serial) {
         attached_checker->begin_launch(check);
     }
@@ -26,6 +30,7 @@ Checker& Checker::attach(LaunchCheck& check) {
 
 void Checker::detach() {
     attached_checker = nullptr;
+    attached_sites = no_sites;
 }
 
 void Checker::forget_permissions() {
@@ -61,42 +66,34 @@ inline void Checker::enter_thread(unsigned thread) {
     thread_ = thread;
 }
 
-void Checker::check(uintptr_t address, size_t nbytes, Access access, uintptr_t code) {
-    Checker* self = attached_checker;
-    if (!self) {
-        return;  // a global's constructor
-    }
-    const Site& site = self->sites_[code / 4 % site_count];
-    if (site.code != code || address < site.begin || address >= site.end ||
-        nbytes > site.end - address) {
-        self->check_slowly(address, nbytes, access, code);
-    } else if (site.shared) {
-        self->check_shared(*site.shared, address, nbytes, access, code);
-    }
+ptrdiff_t Checker::sites_offset() {
+    return reinterpret_cast<char*>(&attached_sites) - thread_pointer();
 }
 
-__attribute__((noinline)) void Checker::check_slowly(uintptr_t address, size_t nbytes,
-                                                     Access access, uintptr_t code) {
-    if (nbytes == 0) {
-        return;
+void Checker::check(uintptr_t address, size_t nbytes, Access access, uintptr_t code,
+                    bool is_known) {
+    Checker* self = attached_checker;
+    if (!self) {
+        return;  // a global's destructor
     }
-    Site& site = sites_[code / 4 % site_count];
-    if (!admit(site, address, nbytes, access, code)) {
+    Site& site = self->sites_[site_index(code)];
+    if (!is_known && !self->admit(site, address, nbytes, access, code)) {
         abandon_work();
     }
     if (site.shared) {
-        check_shared(*site.shared, address, nbytes, access, code);
+        self->check_shared(*static_cast<const Symbol*>(site.shared), address, nbytes, access, code);
     }
 }
 
-bool Checker::admit(Site& site, uintptr_t address, size_t nbytes, Access access, uintptr_t code) {
+__attribute__((noinline)) bool Checker::admit(Site& site, uintptr_t address, size_t nbytes,
+                                              Access access, uintptr_t code) {
     const Symbol* shared = nullptr;
     Permission permission = judge(address, nbytes, access, shared);
     if (!permission.refusal.empty()) {
         blame(permission.refusal, check_->module.source_of(code - 1));
         return false;
     }
-    site = {code, permission.begin, permission.end, shared};
+    site = {code, permission.begin, permission.end - nbytes, shared};
     return true;
 }
 
@@ -182,15 +179,15 @@ std::optional<Permission> Checker::judge_symbols(uintptr_t address, size_t nbyte
     return verdict;
 }
 
-__attribute__((noinline)) void Checker::check_shared(const Symbol& shared, uintptr_t address,
-                                                     size_t nbytes, Access access, uintptr_t code) {
+inline void Checker::check_shared(const Symbol& shared, uintptr_t address, size_t nbytes,
+                                  Access access, uintptr_t code) {
     settle();
     uint32_t offset = code - check_->module.base;
     auto earlier = races_.visit(address - shared_begin_, nbytes, access, thread_, offset);
     if (!earlier) {
         return;
     }
-    if (access == Access::write && earlier->access == Access::write &&
+    if (access == Access::write && earlier->access() == Access::write &&
         nbytes <= sizeof suspect_.before) {
         suspect_ = {reinterpret_cast<const char*>(address), nbytes, {}, code, &shared, *earlier};
         memcpy(suspect_.before, suspect_.address, nbytes);
@@ -200,10 +197,7 @@ __attribute__((noinline)) void Checker::check_shared(const Symbol& shared, uintp
     abandon_work();
 }
 
-inline void Checker::settle() {
-    if (!suspect_.address) {
-        return;
-    }
+__attribute__((noinline)) void Checker::judge_suspect() {
     const char* address = std::exchange(suspect_.address, nullptr);
     if (memcmp(address, suspect_.before, suspect_.nbytes) != 0) {
         blame_race(*suspect_.shared, uintptr_t(address), suspect_.nbytes, Access::write,
@@ -231,9 +225,9 @@ void Checker::blame_race(const Symbol& shared, uintptr_t address, size_t nbytes,
     blame(format("race on __shared__ memory: %s at offset %zu of %s, which %s %s at %s with no "
                  "barrier in between",
                  describe_access(access, nbytes).c_str(), address - (anchor_ + shared.offset),
-                 shared.name.c_str(), thread_name(earlier.thread).c_str(),
-                 is_write(earlier.access) ? "wrote" : "read",
-                 module.source_of(module.base + earlier.code - 1).c_str()),
+                 shared.name.c_str(), thread_name(earlier.thread()).c_str(),
+                 is_write(earlier.access()) ? "wrote" : "read",
+                 module.source_of(module.base + earlier.code() - 1).c_str()),
           module.source_of(code - 1));
 }
 

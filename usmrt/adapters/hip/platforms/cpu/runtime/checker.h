@@ -27,8 +27,9 @@ public:
     static Checker& attach(LaunchCheck& check);
     static void detach();
 
-    static void check(uintptr_t address, size_t nbytes, Access access, uintptr_t code);
+    static void check(uintptr_t address, size_t nbytes, Access access, uintptr_t code, bool is_known);
     static void forget_permissions();
+    static ptrdiff_t sites_offset();
 
     void enter_block(Index block);
     void leave_block() { settle(); }
@@ -41,14 +42,6 @@ public:
     void complete(const Recovery& state);
 
 private:
-    // The memory that one instruction last used, and so most likely will again.
-    struct Site {
-        uintptr_t code;
-        uintptr_t begin;
-        uintptr_t end;
-        const Symbol* shared;  // null if races are of no concern there
-    };
-
     // A racing write. It is harmless if it stores what is there already, as when every thread
     // sets one flag, but that is known only once it has happened.
     struct Suspect {
@@ -60,17 +53,19 @@ private:
         RaceDetector::Visit earlier;
     };
 
-    static constexpr size_t site_count = 512;
-
     void begin_launch(LaunchCheck& check);
-    void check_slowly(uintptr_t address, size_t nbytes, Access access, uintptr_t code);
     bool admit(Site& site, uintptr_t address, size_t nbytes, Access access, uintptr_t code);
     Permission judge(uintptr_t address, size_t nbytes, Access access, const Symbol*& shared);
     std::optional<Permission> judge_symbols(uintptr_t address, size_t nbytes, Access access,
                                             const Symbol*& shared) const;
     void check_shared(const Symbol& shared, uintptr_t address, size_t nbytes, Access access,
                       uintptr_t code);
-    void settle();
+    void judge_suspect();
+    void settle() {
+        if (suspect_.address) {
+            judge_suspect();
+        }
+    }
     void blame_race(const Symbol& shared, uintptr_t address, size_t nbytes, Access access,
                     uintptr_t code, const RaceDetector::Visit& earlier);
     void blame(std::string what, std::string where);

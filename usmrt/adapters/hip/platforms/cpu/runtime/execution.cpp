@@ -53,6 +53,9 @@ public:
 private:
     void run_blocks(const Blocks& blocks, Checker* checker) {
         const Function& function = *launch.function;
+        // A thread's first use of a module's variables allocates them, and before glibc 2.40
+        // that can clobber vector registers (bug 31372). Here none is live.
+        function.module->entry->anchor();
         if (!checker && !function.needs_fibres) {
             function.entry->run_blocks(blocks);
             return;
@@ -77,11 +80,16 @@ private:
 
     void run_checked_threads(Checker& checker) {
         auto run_thread = launch.function->entry->run_thread;
-        Index thread{0, 0, 0};
-        for (unsigned flat = 0, count = launch.block_size(); flat < count; ++flat) {
-            checker.enter_thread(flat);
-            run_thread(launch.arguments, thread);
-            advance(thread, launch.block);
+        const Index size = launch.block;
+        const void* arguments = launch.arguments;
+        unsigned flat = 0;
+        for (unsigned z = 0; z < size.z; ++z) {
+            for (unsigned y = 0; y < size.y; ++y) {
+                for (unsigned x = 0; x < size.x; ++x) {
+                    checker.enter_thread(flat++);
+                    run_thread(arguments, x, y, z);
+                }
+            }
         }
     }
 
@@ -199,6 +207,7 @@ static bool release_in_kernel(void* address) {
     return Heap::of(running_device).release(address);
 }
 
-const Services kernel_services{fail_kernel, allocate_in_kernel, release_in_kernel, Checker::check};
+const Services kernel_services{fail_kernel, allocate_in_kernel, release_in_kernel, Checker::check,
+                               Checker::sites_offset()};
 
 }  // namespace usmrt

@@ -111,7 +111,8 @@ USMRT_NEVER_RETURNS void Fibres::thread_main() {
     Fibres& self = *this_workers_fibres;
     self.announce_arrival(nullptr);
     const Launch& launch = *self.launch_;
-    launch.function->entry->run_thread(launch.arguments, self.indices_[self.current_]);
+    const Index& index = self.indices_[self.current_];
+    launch.function->entry->run_thread(launch.arguments, index.x, index.y, index.z);
     self.warp().live &= ~self.own_lane();
     self.switch_to(self.next_thread(), true);
 }
@@ -127,11 +128,14 @@ void Fibres::run_block(const Launch& launch, Checker* checker) {
         warps_[i] = {lanes, lanes, 0, 0, 0};
     }
     stacks.guard(threads);
-    Index index{0, 0, 0};
-    for (unsigned thread = 0; thread < threads; ++thread) {
-        saved_[thread].prepare(stacks.bottom(thread), stacks.size(thread), thread_main);
-        indices_[thread] = index;
-        advance(index, launch.block);
+    unsigned thread = 0;
+    for (unsigned z = 0; z < launch.block.z; ++z) {
+        for (unsigned y = 0; y < launch.block.y; ++y) {
+            for (unsigned x = 0; x < launch.block.x; ++x, ++thread) {
+                saved_[thread].prepare(stacks.bottom(thread), stacks.size(thread), thread_main);
+                indices_[thread] = {x, y, z};
+            }
+        }
     }
     warp_index_ = 0;
     arriving_ = {};

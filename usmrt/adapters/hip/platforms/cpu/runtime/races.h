@@ -14,11 +14,11 @@ class RaceDetector {
 public:
     struct Visit {
         uint64_t time = 0;  // 0 if there was none
-        uint32_t code = 0;  // an offset in the module
-        uint16_t thread = 0;
-        Access access : 8;
+        uint64_t packed = 0;  // one word, which is written and copied faster than its parts
 
-        Visit() : access(Access::read) {}
+        uint32_t code() const { return packed >> 32; }  // an offset in the module
+        uint16_t thread() const { return packed; }
+        Access access() const { return Access(uint16_t(packed >> 16)); }
     };
 
     // `span` is the size of the memory that offsets below refer to.
@@ -42,7 +42,8 @@ private:
     };
 
     bool is_concurrent(const Visit& earlier, const Visit& now) const;
-    void visit_history(History& history, const Visit& now);
+    void visit_range(size_t offset, size_t nbytes, Visit now);
+    void visit_history(History& history, Visit now);
 
     std::vector<Word> words_;
     std::vector<History> bytes_;

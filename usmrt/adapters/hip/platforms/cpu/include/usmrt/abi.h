@@ -43,6 +43,16 @@ inline void advance(Index& index, Index extent) {
     ++index.z;
 }
 
+__attribute__((always_inline)) inline char* thread_pointer() {
+#if defined(__x86_64__)
+    char* pointer;
+    __asm__("movq %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+#else
+    return static_cast<char*>(__builtin_thread_pointer());
+#endif
+}
+
 struct Parameter {
     unsigned size;
     unsigned alignment;
@@ -53,7 +63,7 @@ struct KernelEntry {
     // Runs whole blocks. Not called if it can reach a barrier, nor in check mode.
     void (*run_blocks)(const Blocks&);
     // Runs one thread of the block that ModuleEntry::enter_block named.
-    void (*run_thread)(const void* arguments, Index thread);
+    void (*run_thread)(const void* arguments, unsigned x, unsigned y, unsigned z);
     const Parameter* parameters;
     unsigned parameter_count;
 };
@@ -84,7 +94,21 @@ struct FibreServices {
     void (*yield)();
 };
 
-enum class Access : unsigned { read, write, atomic_read, atomic_write };
+enum class Access : uint16_t { read, write, atomic_read, atomic_write };
+
+// Check mode: the memory that one instruction was last allowed to use, and most likely will again.
+struct Site {
+    uintptr_t code;
+    uintptr_t begin;
+    uintptr_t last;  // the highest address at which its access may start
+    const void* shared;  // if not null, each access is also checked for races
+};
+
+constexpr size_t site_count = 512;
+
+__attribute__((always_inline)) constexpr size_t site_index(uintptr_t code) {
+    return code / 4 % site_count;
+}
 
 struct Services {
     // Ends the launch. `file` may be null.
@@ -92,7 +116,10 @@ struct Services {
     void* (*allocate)(size_t nbytes);
     bool (*release)(void* address);
     // Check mode: `code` is the return address into the code that makes the access.
-    void (*check)(uintptr_t address, size_t nbytes, Access access, uintptr_t code);
+    // `is_known` says that its site allows the access, and only races are left to check.
+    void (*check)(uintptr_t address, size_t nbytes, Access access, uintptr_t code, bool is_known);
+    // From a worker's thread pointer to the pointer to its sites: the same for every thread.
+    ptrdiff_t sites_offset;
 };
 
 // Exported as `usmrt_module`.

@@ -12,7 +12,7 @@ namespace usmrt {
 // Other threads run during `wait`, and each leaves its own threadIdx behind.
 template <class Wait>
 USMRT_INLINE auto suspend(Wait wait) {
-    const Index thread{threadIdx.x, threadIdx.y, threadIdx.z};
+    const Index thread{writable::threadIdx.x, writable::threadIdx.y, writable::threadIdx.z};
     __asm__ volatile("" ::: "memory");
     auto result = wait();
     __asm__ volatile("" ::: "memory");

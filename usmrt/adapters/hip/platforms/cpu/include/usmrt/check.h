@@ -5,10 +5,18 @@
 #include "atomics.h"
 #include "libc.h"
 
+// The program is only lightly optimised, to keep its lines apart. The hooks need not be.
+#if defined(__clang__)
+#define USMRT_HOT
+#else
+#define USMRT_HOT __attribute__((optimize("O2", "optimize-sibling-calls")))
+#endif
+
 // Declared under another name, since the compiler has its own idea of each one's type.
 #define USMRT_HOOK(result, name, parameters)                             \
-    extern "C" result usmrt_##name parameters __asm__("__tsan_" #name); \
-    extern "C" USMRT_UNCHECKED __attribute__((used, noinline)) result usmrt_##name parameters
+    extern "C" result usmrt_##name parameters __asm__("__tsan_" #name);  \
+    extern "C" USMRT_UNCHECKED USMRT_HOT __attribute__((used, noinline)) \
+    result usmrt_##name parameters
 
 #define USMRT_ACCESS_HOOK(name, nbytes, access) \
     USMRT_HOOK(void, name, (void* address)) {   \
@@ -29,6 +37,7 @@ USMRT_ACCESS_HOOKS(16)
 USMRT_ACCESS_HOOK(vptr_read, sizeof(void*), read)
 USMRT_ACCESS_HOOK(vptr_update, sizeof(void*), write)
 
+// A whole struct is copied, so the size is fixed.
 USMRT_HOOK(void, read_range, (void* address, size_t nbytes)) {
     USMRT_CHECK_ACCESS(address, nbytes, read);
 }
@@ -91,8 +100,8 @@ namespace usmrt {
 // Volatile, or the compiler would turn these loops back into the calls that they stand for.
 
 USMRT_UNCHECKED inline void* move_bytes(void* to, const void* from, size_t nbytes, void* code) {
-    services->check(uintptr_t(from), nbytes, Access::read, uintptr_t(code));
-    services->check(uintptr_t(to), nbytes, Access::write, uintptr_t(code));
+    check_range(from, nbytes, Access::read, code);
+    check_range(to, nbytes, Access::write, code);
     for (size_t i = 0; i < nbytes; ++i) {
         size_t at = to < from ? i : nbytes - 1 - i;
         static_cast<volatile char*>(to)[at] = static_cast<const char*>(from)[at];
@@ -101,7 +110,7 @@ USMRT_UNCHECKED inline void* move_bytes(void* to, const void* from, size_t nbyte
 }
 
 USMRT_UNCHECKED inline void* set_bytes(void* to, int value, size_t nbytes, void* code) {
-    services->check(uintptr_t(to), nbytes, Access::write, uintptr_t(code));
+    check_range(to, nbytes, Access::write, code);
     for (size_t i = 0; i < nbytes; ++i) {
         static_cast<volatile char*>(to)[i] = value;
     }

@@ -83,8 +83,10 @@ struct Entry<Kernel, void (*)(Parameters...)> {
         });
     }
 
-    USMRT_UNCHECKED static void run_thread(const void* arguments, Index thread) {
-        set_thread(thread);
+    USMRT_UNCHECKED static void run_thread(const void* arguments, unsigned x, unsigned y,
+                                           unsigned z) {
+        set_thread({x, y, z});
+        __asm__ volatile("" ::: "memory");  // check mode reads it under another name
         unpack<0>(static_cast<const char*>(arguments), Identity<void(Parameters...)>{}, Kernel);
     }
 };

@@ -6,10 +6,28 @@
 
 #include "vectors.h"
 
-static __thread uint3 threadIdx;
-static __thread uint3 blockIdx;
-static __thread dim3 blockDim;
-static __thread dim3 gridDim;
+#ifdef USMRT_CHECK
+// Reads of constants are not checked. So a program sees constants, which is true for the life of
+// a thread, and the code here writes the same storage under another name.
+#define USMRT_INDEX(Type, name)                                                          \
+    extern const __thread uint3 name __asm__("usmrt_" #name)                             \
+        __attribute__((visibility("hidden")));                                           \
+    namespace usmrt::writable {                                                          \
+    __attribute__((used)) __thread uint3 name __asm__("usmrt_" #name);                   \
+    }
+#else
+#define USMRT_INDEX(Type, name) \
+    static __thread Type name;  \
+    namespace usmrt::writable { \
+    using ::name;               \
+    }
+#endif
+
+USMRT_INDEX(uint3, threadIdx)
+USMRT_INDEX(uint3, blockIdx)
+USMRT_INDEX(dim3, blockDim)
+USMRT_INDEX(dim3, gridDim)
+#undef USMRT_INDEX
 
 #define hipThreadIdx_x threadIdx.x
 #define hipThreadIdx_y threadIdx.y
@@ -27,16 +45,16 @@ static __thread dim3 gridDim;
 namespace usmrt {
 
 USMRT_INLINE void set_launch(const Blocks& blocks) {
-    gridDim = {blocks.grid.x, blocks.grid.y, blocks.grid.z};
-    blockDim = {blocks.block.x, blocks.block.y, blocks.block.z};
+    writable::gridDim = {blocks.grid.x, blocks.grid.y, blocks.grid.z};
+    writable::blockDim = {blocks.block.x, blocks.block.y, blocks.block.z};
 }
 
 USMRT_INLINE void set_block(Index block) {
-    blockIdx = {block.x, block.y, block.z};
+    writable::blockIdx = {block.x, block.y, block.z};
 }
 
 USMRT_INLINE void set_thread(Index thread) {
-    threadIdx = {thread.x, thread.y, thread.z};
+    writable::threadIdx = {thread.x, thread.y, thread.z};
 }
 
 USMRT_INLINE unsigned thread_rank() {
