@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from usmrt.adapter import Unavailable
-from usmrt.adapters.hip.platforms.cpu import library, toolchain
-from usmrt.adapters.hip.platforms.cpu.generation import Rewrite
+from usmrt.adapters.hip.platforms.cpu import library, splitter
 from usmrt.adapters.hip.platforms.cpu.toolchain import CpuToolchain
 from usmrt.errors import CompileError
 from usmrt.signature import KernelInfo, Unit
@@ -74,8 +73,8 @@ def test_a_runner_is_used_only_if_it_compiles_and_needs_no_fibres(
     static void runner(const usmrt::Blocks& blocks) {{
         usmrt::for_each_block(k, blocks, [](int* out) {{ {body} }});
     }}"""
-    rewrite = Rewrite(SOURCE + runner, {"k": "runner"}, {"k": "rewritten"})
-    monkeypatch.setattr(toolchain, "_rewrite", lambda unit, macros: rewrite)
+    rewrite = splitter.Rewrite({"k": "runner"}, {"k": runner}, {"k": "rewritten"})
+    monkeypatch.setattr(splitter, "rewrite", lambda text, unit, macros: rewrite)
     monkeypatch.setenv("USMRT_CACHE_DIR", str(tmp_path))
     module, out = rig.compile(SOURCE, ["-DVALUE=1"]), rig.zeros(1)
     module.run("k", 1, 4, out)

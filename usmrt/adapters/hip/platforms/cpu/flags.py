@@ -13,6 +13,7 @@ _TRANSLATIONS = {"--fmad=false": "-ffp-contract=off", "--fmad=true": "-ffp-contr
 _NO_EFFECT = re.compile(
     r"-m(no-)?unsafe-fp-atomics|-m(no-)?wavefrontsize64|--offload-arch=.*|-?-use_fast_math"
     r"|-?-maxrregcount=\d+|-f(no-)?gpu-.*|-lineinfo|-std=(c|gnu)\+\+(98|03|11|14)"
+    r"|-fno-split-kernels"  # the splitter's own
 )
 
 _LANGUAGE = (

@@ -1,27 +1,12 @@
 """HIP C++ to a module for the CPU device, with an ordinary C++ compiler.
 
-A unit is preprocessed, lowered (lowering.py), compiled, examined (image.py) and linked.
+A unit is preprocessed, split (splitter/), lowered (lowering.py), compiled, examined (image.py)
+and linked.
 
-The seam for faster kernels
----------------------------
-Outside check mode, `splitter.rewrite(unit, macros)` is called once for each unit that has
-kernels. It returns a `generation.Rewrite`, or None to leave the unit as it is.
-
-`Rewrite.text` is compiled instead of the user's text, after the same prelude. It must still
-define every kernel and variable under its own name. `Rewrite.runners` maps a kernel's name to a
-C++ expression for a `void (const usmrt::Blocks&)`, which runs whole blocks. A runner is built on
-the per-block entry point in include/usmrt/entry.h:
-
-    __attribute__((flatten)) static void runner(const usmrt::Blocks& blocks) {
-        usmrt::for_each_block(kernel, blocks, [](float* data, int n) {
-            // One block. blockIdx, blockDim and gridDim are set; threadIdx is the runner's to
-            // set, with usmrt::set_thread. The stack has 16 MiB.
-        });
-    }
-
-A kernel with no runner gets plain loops over its threads. Whichever it has, if that code can
-reach a barrier or a warp operation it is not used: the kernel itself runs, on fibres. If the
-rewritten text does not compile, the user's own is compiled instead.
+Outside check mode the splitter offers a runner for each kernel that it can: code that runs whole
+blocks as vector loops. A kernel with no runner gets plain loops over its threads. Whichever it
+has, if that code can reach a barrier or a warp operation it is not used: the kernel itself runs,
+on fibres. A runner that does not compile is dropped.
 """
 
 from __future__ import annotations
@@ -31,18 +16,17 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cache, cached_property
-from importlib import import_module
 from pathlib import Path
 
 from .....errors import CompileError
 from .....signature import Image, Unit
-from . import flags, generation, image, processor
+from . import flags, generation, image, processor, splitter
 from .compiler import Compiler, find_compiler
 from .elf import Elf
-from .generation import Rewrite
 from .image import KernelFacts
 from .lowering import lower
 from .missing import name_what_is_missing
+from .splitter import Rewrite
 
 _PACKAGE = Path(__file__).parent
 _INCLUDE = _PACKAGE / "include"
@@ -68,27 +52,16 @@ class CpuToolchain:
             "__AMDGCN_WAVEFRONT_SIZE": str(self._warp_size),
         }
 
-    def compile(self, unit: Unit) -> Image:
-        rewrite = _rewrite(unit, self.macros) if unit.kernels and not self._check else None
-        if rewrite is None:
-            return self._build(unit, Rewrite(unit.text))
-        try:
-            return self._build(unit, rewrite)
-        except CompileError as error:
-            cause = next((line for line in error.log.splitlines() if "error" in line), error)
-            remark = f"; its faster form did not compile ({cause})"
-        return self._build(unit, Rewrite(unit.text), remark)
-
     @cached_property
     def _compiler(self) -> Compiler:
         return find_compiler()
 
-    def _build(self, unit: Unit, rewrite: Rewrite, remark: str = "") -> Image:
+    def compile(self, unit: Unit) -> Image:
         import tempfile  # slow to import, and not needed for a program in the cache
 
         try:
             with tempfile.TemporaryDirectory(prefix="usmrt-") as folder:
-                return self._build_in(Path(folder), unit, rewrite, remark)
+                return self._build_in(Path(folder), unit)
         except CompileError as error:
             raise name_what_is_missing(error, unit.file_name) from None
         except OSError as error:
@@ -98,22 +71,31 @@ class CpuToolchain:
                 f"the compiler's output with the options {list(unit.options)} is unusable: {error}"
             ) from None
 
-    def _build_in(self, folder: Path, unit: Unit, rewrite: Rewrite, remark: str) -> Image:
+    def _build_in(self, folder: Path, unit: Unit) -> Image:
         compiler = self._compiler
         failure = f"{unit.file_name} did not compile"
-        options = flags.compile_options(compiler, self._check, (*rewrite.options, *unit.options))
+        options = flags.compile_options(compiler, self._check, unit.options)
 
-        _write(folder / "usmrt_unit.cpp", generation.generate(unit, rewrite, self._check))
+        _write(folder / "usmrt_unit.cpp", generation.generate(unit))
         preprocess = [*self._environment(unit), *options, "-E", "usmrt_unit.cpp"]
         log = compiler.run([*preprocess, "-o", "usmrt_unit.ii"], folder, failure)
         preprocessed = (folder / "usmrt_unit.ii").read_text("utf-8", "surrogateescape")
-        text, uses_dynamic_shared = lower(preprocessed)
-        if uses_dynamic_shared:
-            text += generation.DYNAMIC_SHARED_DEFINITION
-        _write(folder / "usmrt_unit.ii", text)
 
         options = flags.without_preprocessor_options(options)
-        log += compiler.run([*options, "-c", "usmrt_unit.ii", "-o", "unit.o"], folder, failure)
+        rewrite = Rewrite()
+        if unit.kernels and not self._check:
+            rewrite = splitter.rewrite(generation.own_text(preprocessed), unit, self.macros)
+        while True:
+            exports = generation.exports(unit, rewrite.runners, self._check)
+            _write(folder / "usmrt_unit.ii", _lowered(preprocessed + rewrite.text + exports))
+            arguments = [*options, "-c", "usmrt_unit.ii", "-o", "unit.o"]
+            try:
+                log += compiler.run(arguments, folder, failure)
+                break
+            except CompileError as error:
+                if not rewrite.runners:
+                    raise
+                rewrite = rewrite.without_failures(error.log)
         program = Elf((folder / "unit.o").read_bytes())
         facts = [image.kernel_facts(program, index) for index in range(len(unit.kernels))]
         if self._check:
@@ -129,7 +111,7 @@ class CpuToolchain:
             _require_fit(kernel.name, fact)
             records.append(image.kernel_record(index, kernel.name, fact))
             symbols[kernel.name] = generation.kernel_symbol(index)
-            notes[kernel.name] = self._note(kernel.name, fact, rewrite) + remark
+            notes[kernel.name] = self._note(kernel.name, fact, rewrite)
         for index, variable in enumerate(unit.variables):
             symbols[variable.name] = generation.variable_symbol(index)
         if self._check:
@@ -144,23 +126,21 @@ class CpuToolchain:
         options = [f"-D{name}={value}" for name, value in self.macros.items()]
         for folder in unit.include_dirs:
             options += ["-I", os.path.abspath(folder)]
-        return [*options, "-isystem", str(_INCLUDE), "-include", str(_INCLUDE / "usmrt/prelude.h")]
+        options += ["-isystem", str(_INCLUDE), "-include", str(_INCLUDE / "usmrt/prelude.h")]
+        return [*options, "-include", str(splitter.HEADER)]
 
     def _note(self, name: str, facts: KernelFacts, rewrite: Rewrite) -> str:
         if self._check:
             return "checked: one thread at a time" + (", on fibres" if facts.needs_fibres else "")
-        if not facts.needs_fibres:
-            return rewrite.notes.get(name, "loops: it has no barrier or warp operation")
-        if name in rewrite.notes and name not in rewrite.runners:
+        if name in rewrite.runners and not facts.needs_fibres:
             return rewrite.notes[name]
-        return "fibres: it has a barrier or a warp operation"
+        reason = rewrite.refusals.get(name, "it has a barrier or a warp operation")
+        return f"{'fibres' if facts.needs_fibres else 'plain loops'}: {reason}"
 
 
-def _rewrite(unit: Unit, macros: Mapping[str, str]) -> Rewrite | None:
-    if not (_PACKAGE / "splitter" / "__init__.py").is_file():
-        return None
-    rewrite: Rewrite | None = import_module(f"{__package__}.splitter").rewrite(unit, macros)
-    return rewrite
+def _lowered(preprocessed: str) -> str:
+    text, uses_dynamic_shared = lower(preprocessed)
+    return text + generation.DYNAMIC_SHARED_DEFINITION if uses_dynamic_shared else text
 
 
 def _require_fit(name: str, facts: KernelFacts) -> None:
