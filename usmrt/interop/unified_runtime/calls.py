@@ -1,0 +1,64 @@
+"""Entry points as Python functions.
+
+The shim passes a call as an array of 64-bit words. A parameter's annotation says how it is made
+from them: `int` is one word as it is, and any other class has a `from_words`, which takes as
+many as it has parameters and refuses bad ones.
+"""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
+
+from .handles import Handle
+from .spec import Refusal
+
+_Function = TypeVar("_Function", bound=Callable[..., None])
+
+
+class Pointer(int):
+    """An address that must not be null."""
+
+    @classmethod
+    def from_words(cls, address: int) -> Self:
+        if not address:
+            raise Refusal("INVALID_NULL_POINTER", "a required pointer is null")
+        return cls(address)
+
+
+class Entry:
+    def __init__(self, function: Callable[..., None], kinds: list[Any], is_cleanup: bool) -> None:
+        self.function = function
+        self.is_cleanup = is_cleanup
+        self.word_count = 0
+        self._makers: list[tuple[Callable[..., Any], slice]] = []
+        for kind in kinds:
+            make = int if kind is int else kind.from_words
+            count = 1 if kind is int else len(inspect.signature(make).parameters)
+            self._makers.append((make, slice(self.word_count, self.word_count + count)))
+            self.word_count += count
+
+    def __call__(self, words: Sequence[int]) -> None:
+        self.function(*[make(*words[span]) for make, span in self._makers])
+
+
+ENTRIES: dict[str, Entry] = {}
+
+
+def entry(name: str, is_cleanup: bool = False) -> Callable[[_Function], _Function]:
+    """Serves `name`. A clean-up call succeeds, doing nothing, once Python has shut down."""
+
+    def register(function: _Function) -> _Function:
+        hints = typing.get_type_hints(function)
+        kinds = [hints[parameter] for parameter in inspect.signature(function).parameters]
+        ENTRIES[name] = Entry(function, kinds, is_cleanup)
+        return function
+
+    return register
+
+
+def serve_reference_counting(kind: type[Handle]) -> None:
+    ENTRIES[f"ur{kind.__name__}Retain"] = Entry(kind.retain, [kind], is_cleanup=True)
+    ENTRIES[f"ur{kind.__name__}Release"] = Entry(kind.release, [kind], is_cleanup=True)

@@ -1,0 +1,111 @@
+"""USM allocations.
+
+The client holds raw pointers, so the host may touch a shared allocation at any time. Reading
+`Array.ptr` tells usmrt so, and every launch that can reach the allocation then prefetches it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....array import Array
+from ....block import WRITE
+from ....errors import AllocationError
+from ....lane import wait_for
+from .. import collector, raw, spec
+from ..calls import Pointer, entry
+from ..query import Query
+from ..spec import Refusal
+from ..structs import UsmDescription
+from .context import Allocation, Context
+from .device_info import memory_size
+from .platform import Device
+
+_DEFAULT_ALIGNMENT = 16  # as malloc's
+
+
+@entry("urUSMHostAlloc")
+def allocate_host(context: Context, description: int, pool: int, size: int, out: Pointer) -> None:
+    raw.write_word(out, _allocate(context, None, "host", description, pool, size))
+
+
+@entry("urUSMDeviceAlloc")
+def allocate_device(
+    context: Context, device: Device, description: int, pool: int, size: int, out: Pointer
+) -> None:
+    raw.write_word(out, _allocate(context, device, "device", description, pool, size))
+
+
+@entry("urUSMSharedAlloc")
+def allocate_shared(
+    context: Context, device: Device, description: int, pool: int, size: int, out: Pointer
+) -> None:
+    raw.write_word(out, _allocate(context, device, "shared", description, pool, size))
+
+
+@entry("urUSMFree", is_cleanup=True)
+def free(context: Context, address: Pointer) -> None:
+    allocation = context.allocations.pop(address, None)
+    if allocation is None:
+        raise Refusal("INVALID_MEM_OBJECT", f"{address:#x} does not begin a live allocation")
+    region = allocation.array._region
+    del context.by_base[region.address]
+    if collector.is_calling():
+        return  # dropping the array frees it, once the work on it has finished
+    with region.runtime.lock:
+        needs = region.runtime.history.conflicts([region.use(WRITE)])
+        needs = region.runtime.timeline.as_seen_here(needs)
+    wait_for(needs)  # a kernel's error stays with its queue
+    allocation.array.free()
+
+
+@entry("urUSMGetMemAllocInfo")
+def get_allocation_info(context: Context, address: Pointer, query: Query) -> None:
+    allocation = context.find(address)
+    if allocation is None:
+        # This is how SYCL asks whether a pointer is USM at all.
+        if spec.name_of("usm_alloc_info", query.property) != "TYPE":
+            raise Refusal("INVALID_VALUE", f"{address:#x} is in no live allocation")
+        query.answer("usm_alloc_info", {"TYPE": "UNKNOWN"})
+        return
+    answers = {
+        "TYPE": allocation.kind.upper(),
+        "BASE_PTR": allocation.address,
+        "SIZE": allocation.nbytes,
+        "DEVICE": allocation.device,
+    }
+    query.answer("usm_alloc_info", answers)
+
+
+def _allocate(
+    context: Context, device: Device | None, kind: str, description: int, pool: int, size: int
+) -> int:
+    described = UsmDescription.at(description)
+    spec.flag_names("usm_advice_flag", described.hints)
+    if pool:
+        raise Refusal("UNSUPPORTED_FEATURE", "the adapter has no pools but usmrt's own")
+    if described.align & (described.align - 1):
+        raise Refusal("INVALID_VALUE", f"an alignment of {described.align} is not a power of two")
+    limit = min(map(memory_size, [device] if device else context.devices))
+    if not 0 < size <= limit:
+        raise Refusal("INVALID_USM_SIZE", f"{size:,} bytes are not between 1 and {limit:,}")
+    alignment = max(described.align, _DEFAULT_ALIGNMENT)
+    array = _new_array(context, device, kind, size)
+    if array.device_ptr % alignment:
+        array.free()
+        array = _new_array(context, device, kind, size + alignment - 1)
+    base = array.ptr
+    address: int = base + -base % alignment
+    allocation = Allocation(array, address, size, kind, device)
+    context.by_base[base] = context.allocations[address] = allocation
+    return address
+
+
+def _new_array(context: Context, device: Device | None, kind: str, size: int) -> Array:
+    queue = context.service(device or context.devices[0])
+    malloc = {"host": queue.malloc_host, "device": queue.malloc_device}.get(kind)
+    try:
+        return (malloc or queue.malloc_shared)(size, np.uint8)
+    except AllocationError as error:
+        code = "OUT_OF_HOST_MEMORY" if kind == "host" else "OUT_OF_DEVICE_MEMORY"
+        raise Refusal(code, str(error)) from None

@@ -1,0 +1,74 @@
+"""The two ways in which the API hands out values: info queries, and lists of handles."""
+
+from __future__ import annotations
+
+import array
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from . import raw, spec
+from .handles import Handle
+from .spec import Refusal
+
+_ARRAY_CODES = {"ur_bool_t": "B", "uint8_t": "B", "int32_t": "i", "size_t": "Q", "uint64_t": "Q"}
+
+
+class Query(NamedTuple):
+    """The last four parameters of every `ur...GetInfo`."""
+
+    property: int
+    capacity: int
+    value_out: int
+    size_out: int
+
+    @classmethod
+    def from_words(cls, property: int, capacity: int, value_out: int, size_out: int) -> Self:
+        return cls(property, capacity, value_out, size_out)
+
+    def answer(self, enum: str, answers: Mapping[str, Any]) -> None:
+        """An answer that is costly, or may fail, is given as a function."""
+        name = spec.name_of(enum, self.property)
+        if not self.value_out and (self.capacity or not self.size_out):
+            raise Refusal("INVALID_NULL_POINTER", f"there is nowhere to put {name}")
+        if name not in answers:
+            raise Refusal("UNSUPPORTED_ENUMERATION", f"usmrt does not know {name}")
+        value = answers[name]
+        data = _encoded(spec.ANSWER_TYPES[enum][name], value() if callable(value) else value)
+        if self.value_out:
+            if self.capacity < max(len(data), 1):
+                raise Refusal("INVALID_SIZE", f"{name} has {len(data)} bytes, not {self.capacity}")
+            raw.write(self.value_out, data)
+        raw.write_word(self.size_out, len(data))
+
+
+class Listing(NamedTuple):
+    """The last three parameters of `urAdapterGet`, `urPlatformGet` and `urDeviceGet`."""
+
+    capacity: int
+    handles_out: int
+    count_out: int
+
+    @classmethod
+    def from_words(cls, capacity: int, handles_out: int, count_out: int) -> Self:
+        if handles_out and not capacity:
+            raise Refusal("INVALID_SIZE", "the array for the handles has 0 entries")
+        return cls(capacity, handles_out, count_out)
+
+    def answer(self, found: Sequence[Handle]) -> None:
+        raw.write_words(self.handles_out, [each.address for each in found[: self.capacity]])
+        raw.write_uint32(self.count_out, len(found))
+
+
+def _encoded(c_type: str, value: Any) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    if c_type == "char[]":
+        return raw.c_string(value)
+    element = c_type.partition("[")[0]
+    if isinstance(value, str):
+        value = spec.ENUMS[element.removeprefix("ur_").removesuffix("_t")][value]
+    # All that is neither listed nor an address is an enum, a set of flags or a uint32_t.
+    code = "Q" if element.endswith(("_handle_t", "*")) else _ARRAY_CODES.get(element, "I")
+    values = value if isinstance(value, (list, tuple)) else [value]
+    numbers = [each.address if isinstance(each, Handle) else each or 0 for each in values]
+    return array.array(code, numbers).tobytes()

@@ -1,0 +1,78 @@
+"""Where the shim enters Python. No exception goes back the other way."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import json
+import signal
+import sys
+from typing import Any
+
+from ... import errors
+from . import collector, entries, handles, raw, spec
+from .calls import ENTRIES
+from .entries.platform import Adapter
+from .reporting import report
+
+_INTERRUPTED = -1  # the shim raises Ctrl-C again, once the call is back in the client's code
+_CODES: dict[type[BaseException], str] = {
+    errors.PointerError: "INVALID_MEM_OBJECT",
+    errors.LaunchError: "INVALID_WORK_GROUP_SIZE",
+    errors.ArgumentError: "INVALID_VALUE",
+    MemoryError: "OUT_OF_HOST_MEMORY",
+}
+
+_served: list[str] = []
+_callbacks: list[Any] = []  # kept for the life of the process
+
+
+def start(tables: int, description: str, is_embedded: int) -> int:
+    """Gives the address of `int dispatch(int index, const uint64_t *words)`."""
+    if is_embedded and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # importing `signal` took it from the host
+    if _callbacks:
+        raise errors.DeviceError("UR_ADAPTERS_FORCE_LOAD names two builds of usmrt's adapter")
+    described = json.loads(description)
+    entries.load()
+    if described["served"] != sorted(ENTRIES):
+        raise errors.DeviceError("another version of usmrt built this adapter: run usmrt ur-path")
+    _served[:] = described["served"]
+    spec.load(described["enums"], described["types"])
+    handles.set_tables(tables)
+    collector.watch()
+    Adapter.start()
+    signature = "int (*)(int, const uint64_t *)"
+    on_escape: Any = _on_escape  # cffi's stubs do not know that it may give the result
+    _callbacks.append(raw.ffi.callback(signature, _dispatch, _unknown(), on_escape))
+    return int(raw.ffi.cast("uintptr_t", _callbacks[0]))
+
+
+def finish() -> None:
+    """A host that is not Python is exiting: finish queued work and close trace files."""
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+
+
+def _dispatch(index: int, words: Any) -> int:
+    name = _served[index]
+    entry = ENTRIES[name]
+    try:
+        entry(raw.ffi.unpack(words, entry.word_count))  # type: ignore[arg-type]
+    except spec.Refusal as refusal:
+        return report(name, refusal.code, str(refusal))
+    except Exception as error:
+        codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
+        reason = str(error) if isinstance(error, errors.Error) else repr(error)
+        return report(name, next(codes, "ADAPTER_SPECIFIC"), reason)
+    return 0
+
+
+def _on_escape(kind: type[BaseException], _error: BaseException, _traceback: Any) -> int:
+    return _INTERRUPTED if issubclass(kind, KeyboardInterrupt) else _unknown()
+
+
+def _unknown() -> int:
+    return spec.ENUMS["result"]["ERROR_UNKNOWN"]

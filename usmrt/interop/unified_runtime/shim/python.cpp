@@ -1,0 +1,156 @@
+// Finds the host's Python or starts one, and passes calls to server.py.
+#include <dlfcn.h>
+#include <locale.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <atomic>
+
+#include <unified-runtime/ur_api.h>
+
+#include "generated.h"
+#include "shim.h"
+
+PythonApi python;
+
+namespace {
+
+constexpr int interrupted = -1;
+
+using Dispatch = int (*)(int index, const uint64_t* words);
+
+pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+bool has_tried_to_start;
+PyObject* server;
+std::atomic<Dispatch> dispatch;
+std::atomic<bool> is_bound;
+std::atomic<bool> has_finished;
+
+template <typename Pointer>
+bool bind(Pointer& pointer, const char* name) {
+    pointer = reinterpret_cast<Pointer>(dlsym(RTLD_DEFAULT, name));
+    return pointer != nullptr;
+}
+
+bool bind_python() {
+    is_bound = bind(python.is_initialized, "Py_IsInitialized") &&
+               bind(python.ensure_gil, "PyGILState_Ensure") &&
+               bind(python.release_gil, "PyGILState_Release") &&
+               bind(python.save_thread, "PyEval_SaveThread") &&
+               bind(python.restore_thread, "PyEval_RestoreThread") &&
+               bind(python.own_thread_state, "PyGILState_GetThisThreadState") &&
+               (bind(python.running_thread_state, "PyThreadState_GetUnchecked") ||
+                bind(python.running_thread_state, "_PyThreadState_UncheckedGet")) &&
+               bind(python.import_module, "PyImport_ImportModule") &&
+               bind(python.call_method, "PyObject_CallMethod") &&
+               bind(python.as_address, "PyLong_AsVoidPtr") &&
+               bind(python.drop, "Py_DecRef") &&
+               bind(python.print_error, "PyErr_PrintEx") &&
+               bind(python.fetch_error, "PyErr_Fetch") &&
+               bind(python.restore_error, "PyErr_Restore") &&
+               bind(python.interrupt, "PyErr_SetInterrupt");
+    return is_bound;
+}
+
+__attribute__((constructor)) void look_for_the_hosts_python() { bind_python(); }
+
+bool fail(const char* reason) {
+    fprintf(stderr, "usmrt: the Unified Runtime adapter cannot start: %s\n", reason);
+    return false;
+}
+
+bool embed_python() {
+    if (!is_bound) {
+        if (!*USMRT_LIBPYTHON) return fail(USMRT_PYTHON " has no shared libpython");
+        // The loader opens an adapter with RTLD_LOCAL, which would hide a linked libpython from
+        // extension modules such as NumPy's.
+        if (!dlopen(USMRT_LIBPYTHON, RTLD_NOW | RTLD_GLOBAL)) return fail(dlerror());
+    }
+    wchar_t* (*decode)(const char*, size_t*);
+    void (*set_program_name)(const wchar_t*);
+    void (*initialize)(int handle_signals);
+    int* utf8_mode;
+    if (!bind_python() || !bind(decode, "Py_DecodeLocale") || !bind(utf8_mode, "Py_UTF8Mode") ||
+        !bind(set_program_name, "Py_SetProgramName") || !bind(initialize, "Py_InitializeEx")) {
+        return fail("this version of libpython lacks a function that it needs");
+    }
+    char* hosts_locale = strdup(setlocale(LC_CTYPE, nullptr));
+    *utf8_mode = 1;
+    set_program_name(decode(USMRT_PYTHON, nullptr));  // by which Python finds its environment
+    initialize(0);
+    setlocale(LC_CTYPE, hosts_locale);
+    free(hosts_locale);
+    python.save_thread();
+    return true;
+}
+
+void finish() {
+    int gil = python.ensure_gil();
+    PyObject* result = python.call_method(server, "finish", nullptr);
+    if (!result) python.print_error(0);
+    python.drop(result);
+    python.release_gil(gil);
+    has_finished = true;
+}
+
+void start(const void* tables) {
+    const bool is_embedded = !(is_bound || bind_python()) || !python.is_initialized();
+    if (is_embedded && !embed_python()) return;
+    int gil = python.ensure_gil();
+    server = python.import_module("usmrt.interop.unified_runtime.server");
+    PyObject* address = nullptr;
+    if (server) {
+        address = python.call_method(server, "start", "Ksi", (unsigned long long)tables,
+                                     USMRT_DESCRIPTION, int(is_embedded));
+    }
+    if (address) {
+        dispatch = reinterpret_cast<Dispatch>(python.as_address(address));
+        python.drop(address);
+        // Registered after the drivers were loaded, so it runs before their destructors.
+        if (is_embedded) atexit(finish);
+    } else {
+        fail("Python raised this");
+        python.print_error(0);
+    }
+    python.release_gil(gil);
+}
+
+Dispatch start_once(const void* tables) {
+    // Before the GIL is first let go, while no other Python thread can be inside SYCL.
+    if (is_bound && python.is_initialized()) make_sycl_locks_release_gil();
+    WithoutGil others_may_run;
+    pthread_mutex_lock(&start_lock);
+    if (!has_tried_to_start) {
+        has_tried_to_start = true;
+        start(tables);
+    }
+    pthread_mutex_unlock(&start_lock);
+    return dispatch;
+}
+
+}  // namespace
+
+bool holds_gil() {
+    if (!is_bound || !python.is_initialized()) return false;
+    void* running = python.running_thread_state();
+    return running && running == python.own_thread_state();
+}
+
+int call_python(const void* tables, int index, const uint64_t* words, bool is_cleanup) {
+    Dispatch run = dispatch;
+    if (!run && !(run = start_once(tables))) return UR_RESULT_ERROR_UNINITIALIZED;
+    // SYCL releases its objects from static destructors, after Python is gone.
+    if (has_finished || !python.is_initialized()) {
+        return is_cleanup ? UR_RESULT_SUCCESS : UR_RESULT_ERROR_UNINITIALIZED;
+    }
+    // A client's destructor may call while one of the client's own exceptions is in flight.
+    PyObject *type = nullptr, *value = nullptr, *traceback = nullptr;
+    if (holds_gil()) python.fetch_error(&type, &value, &traceback);
+    const int result = run(index, words);
+    if (type) python.restore_error(type, value, traceback);
+    if (result != interrupted) return result;
+    python.interrupt();
+    return UR_RESULT_ERROR_UNKNOWN;
+}
