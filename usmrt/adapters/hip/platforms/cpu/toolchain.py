@@ -156,7 +156,7 @@ def _write(path: Path, text: str) -> None:
 
 
 def _is_own_file(path: str) -> bool:
-    return path.startswith((str(_INCLUDE), "/usr/include/")) or path == generation.GENERATED_FILE
+    return path.startswith((str(_PACKAGE), "/usr/include/")) or path == generation.GENERATED_FILE
 
 
 @cache
