@@ -118,7 +118,7 @@ class Array(HasRegion):
         if not _is_basic(key):
             return _indexed(self.to_host(), key)
         part = self._select(key)
-        if part.shape or key is Ellipsis or isinstance(key, str):
+        if part.shape or isinstance(key, str) or _has_ellipsis(key):
             return Array(part)
         return host.as_element(host.read(part), part, Array(part)._set_field)
 
@@ -182,7 +182,7 @@ class Array(HasRegion):
         if not isinstance(key, str):
             key = key if isinstance(key, tuple) else (key,)
             # With an ellipsis NumPy gives even one element as a view, and reads nothing.
-            key = key if any(item is Ellipsis for item in key) else (*key, ...)
+            key = key if _has_ellipsis(key) else (*key, ...)
         return region.part(_indexed(region.ghost(), key))
 
     def _derived(self, derive: Callable[[NDArray], NDArray]) -> Array:
@@ -209,6 +209,10 @@ def _is_basic(key: Any) -> bool:
         or (isinstance(item, (int, np.integer, slice)) and not isinstance(item, bool))
         for item in (key if isinstance(key, tuple) else (key,))
     )
+
+
+def _has_ellipsis(key: Any) -> bool:
+    return any(item is Ellipsis for item in (key if isinstance(key, tuple) else (key,)))
 
 
 def _indexed(array: NDArray, key: Any) -> Any:

@@ -14,7 +14,7 @@ from .timeline import Timeline
 class Event:
     """A queued command. Wait for it, `await` it, or name it in another's `depends_on`."""
 
-    __slots__ = ("_timeline", "_lane", "_number", "_stamps", "__weakref__")
+    __slots__ = ("_timeline", "_lane", "_number", "_stamps")
 
     def __init__(
         self, timeline: Timeline, lane: Lane, number: int, stamps: list[list[Stamp]] | None = None

@@ -14,7 +14,6 @@ from __future__ import annotations
 
 import functools
 import threading
-import weakref
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
@@ -80,7 +79,7 @@ class Lane:
         self.touched = 0  # the last command that uses memory
         self.initialised = 0  # the last that gives a new array its contents
         self.completed = 0  # as far as we know
-        self.newest: weakref.ref[Any] | None = None  # the last command's Event
+        self.newest: object = None  # the last command's Event
         self.is_held = False
         self.backlog: deque[Deferred] = deque()
         self.markers: deque[tuple[int, DriverEvent]] = deque()

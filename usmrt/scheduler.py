@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import weakref
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -124,7 +124,8 @@ class Scheduler:
 
     def _place(self, work: Work, lane: Lane, needs: Needs) -> Event:
         # An event that its owner kept must not come to wait for the commands after it.
-        if lane.newest is not None and lane.newest() is not None:
+        # The lane holds one reference, and the call another.
+        if lane.newest is not None and sys.getrefcount(lane.newest) > 2:
             lane.mark()
         stamps: list[Stamp] | None = [] if self.profiling else None
         number = lane.submitted + 1
@@ -143,7 +144,7 @@ class Scheduler:
         if not work.kernels and not is_deferred:
             lane.mark()  # cheap beside a copy, and it keeps dependents from waiting for more
         event = Event(self.timeline, lane, number, None if stamps is None else [stamps])
-        lane.newest = weakref.ref(event)
+        lane.newest = event
         return event
 
     def _issue(self, work: Work, lane: Lane, needs: Needs, stamps: list[Stamp] | None) -> None:

@@ -148,23 +148,21 @@ static int number_command(const Launch *launch, PyObject *lane, bool has_failed)
     return has_failed ? -1 : status;
 }
 
-static bool is_alive(PyObject *reference) {
-    return reference != Py_None && ((PyWeakReference *)reference)->wr_object != Py_None;
-}
+static bool is_kept_by_its_owner(PyObject *event) { return event != Py_None && Py_REFCNT(event) > 1; }
 
+/* The lane's last event serves again if nobody else has it. */
 static PyObject *new_event(const Launch *launch, PyObject *lane) {
-    PyObject *event = new_instance(known.Event);
-    PyObject *reference = event ? PyWeakref_NewRef(event, NULL) : NULL;
-    if (!reference) {
-        Py_XDECREF(event);
-        return NULL;
+    PyObject *event = GET(lane, Lane, newest);
+    if (event == Py_None || is_kept_by_its_owner(event)) {
+        if (!(event = new_instance(known.Event)))
+            return NULL;
+        SET(event, Event, _timeline, GET(launch->scheduler, Scheduler, timeline));
+        SET(event, Event, _lane, lane);
+        Py_SETREF(GET(lane, Lane, newest), event);
     }
-    SET(event, Event, _timeline, GET(launch->scheduler, Scheduler, timeline));
-    SET(event, Event, _lane, lane);
     SET(event, Event, _number, GET(lane, Lane, submitted));
     SET(event, Event, _stamps, Py_None);
-    Py_SETREF(GET(lane, Lane, newest), reference);
-    return event;
+    return Py_NewRef(event);
 }
 
 static PyObject *submit(Launch *launch, PyObject *native) {
@@ -173,7 +171,7 @@ static PyObject *submit(Launch *launch, PyObject *native) {
         return DECLINED;
     if (launch->takes_turn && increment(&GET(launch->scheduler, Scheduler, turn)) < 0)
         return NULL;
-    if (is_alive(GET(lane, Lane, newest)) &&
+    if (is_kept_by_its_owner(GET(lane, Lane, newest)) &&
         discard(PyObject_CallMethodNoArgs(lane, known.name_mark)) < 0)
         return NULL;
     bool has_failed = (!is_resident(launch, lane) && make_resident(launch, lane) < 0) ||
