@@ -29,8 +29,8 @@ class Bound:
     """One launch's arguments, packed."""
 
     data: bytes
-    uses: list[Use]
-    allocations: list[Allocation]
+    uses: Sequence[Use]
+    allocations: Sequence[Allocation]
 
     def work(self, plan: Plan, grid: Dim3, block: Dim3, shared: int) -> Work:
         launch = Launch(

@@ -24,7 +24,7 @@ from .kernel import Kernel, plan_for
 from .lane import Lane
 from .plan import Plan, checked_count
 from .pool import Pool
-from .program import Program
+from .program import Builds, Program
 from .region import NDArray, Region, allocate
 from .scheduler import Scheduler, Work
 from .values import Mismatch, Pointees, encode
@@ -149,7 +149,28 @@ class Queue:
         from .compiler import Source  # late: slow to import
 
         self._scheduler.check_open()
-        return Program(self._context, self.device, Source.load(source, options, include_dirs))
+        builds = Builds(self._context, Source.load(source, options, include_dirs))
+        return Program(builds, self.device)
+
+    def load(
+        self,
+        code_object: bytes | os.PathLike[str],
+        declarations: str | os.PathLike[str] = "",
+        *,
+        options: Sequence[str] = (),
+        include_dirs: Sequence[str | os.PathLike[str]] = (),
+    ) -> Program:
+        """A binary that hipcc or nvcc built, as bytes or a `Path`.
+
+        `declarations` is source that is read but not compiled: the prototypes of `extern "C"`
+        kernels, and any structs and globals. `options` and `include_dirs` are for reading it.
+        """
+        from .compiler import Source
+        from .interop.loading import LoadedBuilds
+
+        self._scheduler.check_open()
+        source = Source.load(declarations, options, include_dirs)
+        return Program(LoadedBuilds(self._context, code_object, source), self.device)
 
     def launch(
         self,
@@ -353,7 +374,7 @@ class Queue:
             bound = bind(self._context._runtime, plan, args, indirect)
             work = bound.work(plan, *shape)
             if isinstance(self._target, Capture):
-                call = Call(kernel, plan, shape, args, indirect, bound)
+                call = Call(kernel, plan, shape, args, indirect)
                 return self._target.submit(work, depends_on, any_order, call)
             return self._target.submit(work, depends_on, any_order)
 

@@ -11,8 +11,8 @@ from ..pool import Pool
 from ..region import Region, allocate
 from ..scheduler import Work, as_list, needs_of
 from ..signature import DType
-from .graph import Graph, Node, remembered, rooted
-from .steps import Call, Flat, Step
+from .graph import Graph, Node
+from .steps import Call, Flat, Step, remembered, rooted
 
 
 class _Loan(Allocation):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import gc
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from ..arguments import bind
@@ -19,7 +21,7 @@ from ..runtime import Runtime
 from ..scheduler import Scheduler, Work, as_list
 from .edges import find_edges
 from .instance import Instance, coalesced, recount
-from .steps import Call, Edges, Flat, Step, flatten, snapshot
+from .steps import Call, Edges, Flat, Step, flatten, remembered, rooted
 
 _UNCHANGED: Any = object()
 
@@ -100,14 +102,20 @@ class Graph:
             uses = coalesced(use for step in flat.steps for use in step.work.uses)
             return Work(uses=uses, allocations=list(self._allocations)), flat
 
+    def _instance(self, device: Device) -> Instance:
+        if not self._are_edges_current or device not in self._instances:
+            with _collector_paused():
+                edges = self._current_edges()
+                if device not in self._instances:
+                    flat = flatten(self._steps, edges)
+                    self._instances[device] = Instance(self._runtime, device, flat)
+        return self._instances[device]
+
     def _replay(self, scheduler: Scheduler, depends_on: Any) -> Event:
         runtime, device = self._runtime, scheduler.device
         with self._lock:
             self._check_usable()
-            edges = self._current_edges()
-            if device not in self._instances:
-                self._instances[device] = Instance(runtime, device, flatten(self._steps, edges))
-            instance = self._instances[device]
+            instance = self._instance(device)
             with runtime.lock:
                 scheduler.check_open()
                 self._check_usable()
@@ -125,12 +133,12 @@ class Graph:
                     events.append(scheduler.submit(work, events[-1]))
                 return events[-1]._spanning_from(events[0])
 
-    def _update(self, index: int, call: Call) -> None:
+    def _update(self, index: int, work: Work, call: Call) -> None:
         old = self._steps[index]
-        work = rooted(call.work_on(self._device))
-        works = {device: call.work_on(device) for device in self._instances}
+        new = dataclasses.replace(old, work=rooted(work), call=remembered(call))
+        works = {device: new.work_on(device) for device in self._instances}
         with self._runtime.lock:
-            self._steps[index] = dataclasses.replace(old, work=work, call=call)
+            self._steps[index] = new
             recount(self._allocations, old.work.allocations, work.allocations)
         if work.uses != old.work.uses and (old.any_order or not self._in_order):
             self._are_edges_current = False
@@ -139,15 +147,16 @@ class Graph:
                 del self._instances[device]
 
 
-def rooted(work: Work) -> Work:
-    work.allocations = [allocation.root for allocation in work.allocations]
-    return work
-
-
-def remembered(call: Call) -> Call:
-    """The call as a graph keeps it."""
-    call.bound.allocations = [allocation.root for allocation in call.bound.allocations]
-    return dataclasses.replace(call, args=snapshot(call.args), indirect=snapshot(call.indirect))
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Building a graph makes no garbage, yet would set off one full collection after another."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Node:
@@ -189,8 +198,8 @@ class Node:
             with graph._runtime.lock:
                 graph._runtime.timeline.check_open()
                 bound = bind(graph._runtime, plan, args, indirect)
-            call = Call(kernel or old.kernel, plan, shape, args, indirect, bound)
-            graph._update(self._index, remembered(call))
+            call = Call(kernel or old.kernel, plan, shape, args, indirect)
+            graph._update(self._index, bound.work(plan, *shape), call)
 
     def wait(self) -> NoReturn:
         raise DeviceError(

@@ -75,7 +75,7 @@ class Instance:
     def __init__(self, runtime: Runtime, device: Device, flat: Flat) -> None:
         self.segments = [_Segment(runtime, device)]
         self._positions = flat.positions
-        self._works = [step.call.work_on(device) if step.call else step.work for step in flat.steps]
+        self._works = [step.work_on(device) for step in flat.steps]
         self._counts = Counter(use for work in self._works for use in work.uses)
         self._uses: list[Use] | None = None
         self._places: list[tuple[int, int]] = []  # each step's segment, and its last node
@@ -84,7 +84,7 @@ class Instance:
             if stage == len(self.segments):
                 self.segments.append(_Segment(runtime, device))
             places = (self._places[i] for i in before)
-            self._add(work, stage, [node for at, node in places if at == stage])
+            self._add(work, stage, tuple(node for at, node in places if at == stage))
         for segment in self.segments:
             segment.transfer_uses = coalesced(segment.transfer_uses)
 
@@ -109,7 +109,7 @@ class Instance:
             self._uses = None
         return True
 
-    def _add(self, work: Work, stage: int, before: list[int]) -> None:
+    def _add(self, work: Work, stage: int, before: tuple[int, ...]) -> None:
         segment = self.segments[stage]
         if work.task is not None:
             segment.tasks.append(work.task)
@@ -117,7 +117,7 @@ class Instance:
             commands: Any = work.commands or [None]
             for command in commands:
                 segment.nodes.append((command, before))
-                before = [len(segment.nodes) - 1]
+                before = (len(segment.nodes) - 1,)
             segment.kernels += work.kernels
             if work.commands and not work.kernels:
                 segment.transfer_uses += work.uses

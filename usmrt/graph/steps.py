@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..adapter import Dim3
+from ..adapter import Dim3, Launch
 from ..arguments import Bound
 from ..array import Array
 from ..device import Device
@@ -30,15 +30,6 @@ class Call:
     shape: tuple[Dim3, Dim3, int]
     args: tuple[Any, ...]
     indirect: Any
-    bound: Bound
-
-    def work_on(self, device: Device) -> Work:
-        if device is self.plan.device:
-            return self.bound.work(self.plan, *self.shape)
-        plan = self.kernel._plan(device)
-        if plan.params != self.plan.params:
-            raise LaunchError(f"{plan.name} has other parameters on {device.selector}")
-        return self.bound.work(plan, *plan.checked_shape(*self.shape))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,6 +39,17 @@ class Step:
     any_order: bool = False
     call: Call | None = None
     inner: Flat | None = None  # a nested graph
+
+    def work_on(self, device: Device) -> Work:
+        call, work = self.call, self.work
+        if call is None or device is call.plan.device:
+            return work
+        plan = call.kernel._plan(device)
+        if plan.params != call.plan.params:
+            raise LaunchError(f"{plan.name} has other parameters on {device.selector}")
+        [data] = (command.arguments for command in work.commands if isinstance(command, Launch))
+        uses = [use for use in work.uses if use not in call.plan.implicit_uses]
+        return Bound(data, uses, work.allocations).work(plan, *plan.checked_shape(*call.shape))
 
     @property
     def label(self) -> str:
@@ -87,7 +89,17 @@ def flatten(steps: Sequence[Step], edges: Edges) -> Flat:
     return flat
 
 
-def snapshot(value: Any) -> Any:
+def remembered(call: Call) -> Call:
+    """The call as a graph keeps it."""
+    return Call(call.kernel, call.plan, call.shape, _snapshot(call.args), _snapshot(call.indirect))
+
+
+def rooted(work: Work) -> Work:
+    work.allocations = tuple(allocation.root for allocation in work.allocations)
+    return work
+
+
+def _snapshot(value: Any) -> Any:
     """An argument that later changes cannot reach, and that holds memory but not a loan of it."""
     if isinstance(value, Array):
         old = value._region
@@ -96,7 +108,7 @@ def snapshot(value: Any) -> Any:
         root = old.allocation.root
         return Array(Region(root, old.address, old.shape, old.strides, old.dtype, old.nbytes))
     if isinstance(value, (list, tuple, set)):
-        return tuple(map(snapshot, value))
+        return tuple(map(_snapshot, value))
     if isinstance(value, dict):
-        return {name: snapshot(field) for name, field in value.items()}
+        return {name: _snapshot(field) for name, field in value.items()}
     return value if isinstance(value, (int, float)) else copy.copy(value)
