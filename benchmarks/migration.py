@@ -73,9 +73,9 @@ def library_text(nbytes: int) -> tuple[bytes, int]:
     return text, -(-nbytes // len(text))
 
 
-def word_count() -> None:
+def word_count(nbytes: int) -> None:
     """From text in host memory to the table in host memory."""
-    unit, repeats = library_text(10**9)
+    unit, repeats = library_text(nbytes)
     data = unit * repeats
     tables: dict[str, np.ndarray] = {}
 
@@ -89,9 +89,9 @@ def word_count() -> None:
 
         return timed(run, then=text.numpy)  # a view makes the text the host's again
 
-    trials = {f"usmrt, migration={name!r}": with_usmrt(name) for name in ("runtime", "none")}
-    trials |= cupy_trials(data, tables)
+    trials = {"usmrt, migration='runtime'": with_usmrt("runtime"), **cupy_trials(data, tables)}
     times = medians(trials, 7)
+    times["usmrt, migration='none' (one run)"] = with_usmrt("none")()  # its atomics cross the bus
     expected = Counter({word: count * repeats for word, count in Counter(unit.split()).items()})
     for name, table in tables.items():
         if wordcount.words_in(table, data) != expected:
@@ -137,4 +137,4 @@ if __name__ == "__main__":
     print(usmrt.Device().name)
     axpy()
     bandwidth()
-    word_count()
+    word_count(10**9)

@@ -60,7 +60,8 @@ def main() -> int:
         parser.error(f"--nodes must be at least 1, not {options.nodes}")
     pick = random.Random(options.seed).randrange
     edges = [
-        [pick(options.nodes) for _ in range(pick(7) if node else 6)] for node in range(options.nodes)
+        [pick(options.nodes) for _ in range(pick(7) if node else 6)]
+        for node in range(options.nodes)
     ]
 
     q = usmrt.Queue()

@@ -30,7 +30,9 @@ extern "C" __global__ void count_words(const unsigned char* text, size_t size, S
 
     for (unsigned probe = 0; probe < MAX_PROBES; ++probe) {
         Slot* slot = &table[(hash + probe * (probe + 1) / 2) & (slot_count - 1)];
-        unsigned long long first = atomicCAS(&slot->first, 0ull, start + 1ull);
+        unsigned long long first = *(volatile unsigned long long*)&slot->first;
+        // Once set it never changes, so most words need only that read.
+        if (first == 0) first = atomicCAS(&slot->first, 0ull, start + 1ull);
         if (first == 0) slot->length = length;
         if (first == 0 || is_same_word(text + start, text + first - 1, length)) {
             atomicAdd(&slot->count, 1ull);
