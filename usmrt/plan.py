@@ -34,8 +34,10 @@ class Plan:
         self.max_shared = self.device.max_shared_memory - self.function.static_shared
         self.offsets, self.size = _lay_out(info.params)
         self.write_mode = WRITE | ATOMIC * info.uses_atomics
-        self.is_indirect = any(param.is_indirect for param in info.params) or any(
-            variable.holds_pointer for variable in home.variable_info.values()
+        self.is_indirect = (
+            info.has_hidden_pointers
+            or any(param.is_indirect for param in info.params)
+            or any(variable.holds_pointer for variable in home.variable_info.values())
         )
         self.implicit_uses: tuple[Use, ...] = ()
         self.implicit_allocations: tuple[Allocation, ...] = ()

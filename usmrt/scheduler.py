@@ -250,4 +250,4 @@ def _any_unissued(needs: Needs) -> bool:
 
 
 def _stamp(lane: Lane) -> Stamp:
-    return clock_of(lane.adapter, lane.index).stamp(lane.stream)
+    return clock_of(lane.device._adapter, lane.index).stamp(lane.stream)

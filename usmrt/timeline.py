@@ -74,13 +74,15 @@ class Timeline:
         if _this_thread.task is not None:
             self._refuse_deadlock(needs)
         wait_for(needs)
-        if self.report is not None and _this_thread.task is None:
-            self.report()
-        with self.lock:
-            self.after_wait()
-            for lane, number in needs.items():
-                if lane.failures and (error := lane.take_failure(number)):
-                    raise error
+        try:
+            with self.lock:
+                self.after_wait()
+                for lane, number in needs.items():
+                    if lane.failures and (error := lane.take_failure(number)):
+                        raise error
+        finally:
+            if self.report is not None and _this_thread.task is None:
+                self.report()
 
     def as_seen_here(self, needs: Needs) -> Needs:
         """Inside a host task, memory is seen as of the task's place among the commands."""
