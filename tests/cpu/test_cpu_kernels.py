@@ -184,3 +184,17 @@ def test_too_much_static_shared_memory_does_not_compile(rig):
     source = "__global__ void k(int* p) { __shared__ int a[20000]; a[p[0]] = 1; p[2] = a[p[1]]; }"
     with pytest.raises(CompileError, match="80000 bytes"):
         rig.compile(source)
+
+
+@pytest.mark.parametrize("mode", ["rig", "checked"])
+def test_host_code_beside_the_kernels_does_no_harm(request, mode):
+    rig = request.getfixturevalue(mode)
+    module = rig.compile("""
+    #include <iostream>
+    struct Owner { int* cell = new int(1); ~Owner() { delete cell; } } owner;
+    void report() { std::cout << *owner.cell; }
+    __global__ void k(int* out) { *out = 5; }""")
+    out = rig.zeros(1)
+    module.run("k", 1, 1, out)
+    rig.adapter.unload_module(0, module.handle)
+    assert out[0] == 5

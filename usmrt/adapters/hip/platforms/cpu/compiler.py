@@ -35,13 +35,17 @@ class Compiler:
     def is_clang(self) -> bool:
         return self.is_zig or _is_clang(self)
 
-    def run(self, arguments: Sequence[str], folder: Path, failure: str, c: bool = False) -> str:
-        """Returns what the compiler printed. `c` says that no C++ library is wanted."""
+    def run(
+        self, arguments: Sequence[str], folder: Path, failure: str, only_c: bool = False
+    ) -> str:
+        """Returns what the compiler printed. `only_c` links without the C++ library."""
         import subprocess  # slow to import, and not needed for a program in the cache
 
         command = list(self.command)
         if self.is_zig:
-            command.append("cc" if c else "c++")
+            command.append("cc" if only_c else "c++")
+        elif only_c:
+            arguments = ["-nodefaultlibs", *arguments, "-lgcc", "-lc"]
         try:
             result = subprocess.run(
                 [*command, *arguments],

@@ -46,6 +46,9 @@ _CODE = (
 _GCC = ("-fno-gnu-unique", "-fno-extern-tls-init", "-Wno-builtin-declaration-mismatch")
 _CLANG = ("-Wno-unused-command-line-argument", "-Wno-pass-failed", "-fno-sanitize=undefined")
 
+# -Bsymbolic: the module's malloc and printf are its own, whatever the process has.
+LINK = ("-shared", "-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,--gc-sections", "-lm")
+
 # These come after the user's, since image.py depends on them.
 _LAYOUT = ("-ffunction-sections", "-fdata-sections", "-fno-lto", "-fno-common")
 _CHECK = (
@@ -88,9 +91,3 @@ def without_preprocessor_options(options: Sequence[str]) -> list[str]:
         elif not option.startswith(("-D", "-U", "-I")):
             kept.append(option)
     return kept
-
-
-def link_options(compiler: Compiler) -> list[str]:
-    # -Bsymbolic: the module's malloc and printf are its own, whatever the process has.
-    options = ["-shared", "-Wl,-Bsymbolic", "-Wl,-z,defs", "-Wl,--gc-sections", "-lm"]
-    return options if compiler.is_zig else ["-nodefaultlibs", *options, "-lgcc", "-lc"]

@@ -102,8 +102,7 @@ class CpuToolchain:
             image.separate_variables(program)
             (folder / "unit.o").write_bytes(program.data)
 
-        link = ["unit.o", *flags.link_options(compiler), "-o", "unit.so"]
-        log += compiler.run(link, folder, failure, c=True)
+        log += self._link(folder, failure)
         library = Elf((folder / "unit.so").read_bytes())
 
         records, symbols, notes = [], {}, {}
@@ -120,6 +119,14 @@ class CpuToolchain:
         entered = dict.fromkeys(_ENTERED_HEADER.findall(preprocessed))
         headers = tuple(path for path in entered if not _is_own_file(path))
         return Image(code, symbols, log, notes, headers)
+
+    def _link(self, folder: Path, failure: str) -> str:
+        """Few programs need the C++ library (<iostream> does), and linking to it is slow."""
+        link = ["unit.o", *flags.LINK, "-o", "unit.so"]
+        try:
+            return self._compiler.run(link, folder, failure, only_c=True)
+        except CompileError:
+            return self._compiler.run(link, folder, failure)
 
     def _environment(self, unit: Unit) -> list[str]:
         """The user's headers hide usmrt's."""

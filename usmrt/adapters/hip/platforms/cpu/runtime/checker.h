@@ -27,7 +27,8 @@ public:
     static Checker& attach(LaunchCheck& check);
     static void detach();
 
-    static void check(uintptr_t address, size_t nbytes, Access access, uintptr_t code, bool is_known);
+    static void check(uintptr_t address, size_t nbytes, Access access, uintptr_t code,
+                      bool is_known);
     static void forget_permissions();
     static ptrdiff_t sites_offset();
 

@@ -14,7 +14,7 @@ constexpr float handoff_nanoseconds = 8000;
 // A chunk is this fraction of a thread's share of what is left, so the last ones are short.
 constexpr int chunks_per_share = 4;
 
-static thread_local int running_device;
+static thread_local int running_device = -1;
 
 // One launch while it runs.
 class Execution {
@@ -46,6 +46,7 @@ public:
         if (check_) {
             Checker::detach();
         }
+        running_device = -1;
     }
 
     const Launch& launch;
@@ -199,10 +200,13 @@ static void fail_kernel(const char* what, const char* file, int line, Index bloc
 }
 
 static void* allocate_in_kernel(size_t nbytes) {
-    return Heap::of(running_device).allocate(nbytes);
+    return running_device < 0 ? nullptr : Heap::of(running_device).allocate(nbytes);
 }
 
 static bool release_in_kernel(void* address) {
+    if (running_device < 0) {
+        return true;  // a global's destructor, with memory that its constructor had from libc
+    }
     Checker::forget_permissions();
     return Heap::of(running_device).release(address);
 }

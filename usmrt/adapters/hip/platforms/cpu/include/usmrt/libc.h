@@ -16,6 +16,7 @@ namespace usmrt::libc {
 // Under other names, which leaves the usual ones free for the program.
 int vprintf(const char*, va_list) __asm__("vprintf");
 int snprintf(char*, size_t, const char*, ...) __asm__("snprintf");
+void* calloc(size_t, size_t) __asm__("calloc");
 int fflush(_IO_FILE*) __asm__("fflush");
 int clock_gettime(int, long*) __asm__("clock_gettime");
 extern _IO_FILE* output __asm__("stdout");
@@ -39,11 +40,12 @@ USMRT_UNCHECKED inline int printf(const char* __restrict pattern, ...) {
 }
 
 USMRT_UNCHECKED __attribute__((noinline)) void* malloc(size_t nbytes) noexcept {
-    return usmrt::services->allocate(nbytes);
+    // A global's constructor runs before the module is bound.
+    return usmrt::services ? usmrt::services->allocate(nbytes) : usmrt::libc::calloc(nbytes, 1);
 }
 
 USMRT_UNCHECKED __attribute__((noinline)) void free(void* address) noexcept {
-    if (address && !usmrt::services->release(address)) {
+    if (address && usmrt::services && !usmrt::services->release(address)) {
         usmrt::fail("free of a pointer that is not a live result of malloc", nullptr, 0);
     }
 }
