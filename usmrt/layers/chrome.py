@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
 
-from .record import Record
+from .record import Record, details, track_name
+from .slices import CUT_SHORT, FOREIGN, Slice, Unreadable, checked_slice
 
 HEAD = b'{"displayTimeUnit":"ns","otherData":{"producer":"usmrt"},"traceEvents":[\n'
 TAIL = b"\n]}\n"
@@ -31,24 +32,15 @@ def encode(record: Record, sources: Sequence[Record], is_new_track: bool, is_fir
 def _names(record: Record) -> Iterator[dict[str, Any]]:
     for what, name in (
         ("process_name", f"usmrt context {record.context}"),
-        ("thread_name", f"{record.device} stream {record.stream}"),
+        ("thread_name", track_name(record)),
     ):
         yield {"ph": "M", "name": what, **_track(record), "args": {"name": name}}
 
 
 def _slice(record: Record) -> dict[str, Any]:
-    args: dict[str, Any] = {"id": record.id, "device": record.device}
-    if record.kind == "kernel":
-        args |= {"grid": record.grid, "block": record.block, "shared": record.shared}
-    else:
-        args["bytes"] = record.nbytes
-    if record.to is not None:
-        args["to"] = record.to
-    if record.follows:
-        args["follows"] = record.follows
     times = {"ts": record.start_ns / 1000, "dur": (record.end_ns - record.start_ns) / 1000}
     label = {"cat": record.kind, "name": record.name}
-    return {"ph": "X", **label, **_track(record), **times, "args": args}
+    return {"ph": "X", **label, **_track(record), **times, "args": details(record)}
 
 
 def _track(record: Record) -> dict[str, int]:
@@ -58,3 +50,42 @@ def _track(record: Record) -> dict[str, int]:
 def _inside(record: Record) -> dict[str, Any]:
     """An arrow's end belongs to the slice that encloses it."""
     return {**_track(record), "ts": (record.start_ns + record.end_ns) // 2 / 1000}
+
+
+def read(file: BinaryIO) -> Iterator[Slice]:
+    """The file is just past its HEAD."""
+    for line in file:
+        if line.strip() == TAIL.strip():
+            return
+        if not line.endswith(b"\n"):
+            break
+        if line.strip():
+            yield from _slices([_parsed(line.rstrip().removesuffix(b","))])
+    raise Unreadable(CUT_SHORT)
+
+
+def read_reformatted(text: bytes) -> Iterator[Slice]:
+    """For a trace that another tool has laid out anew."""
+    try:
+        trace = _parsed(text)
+        is_ours = trace["otherData"]["producer"] == "usmrt"
+    except (KeyError, TypeError, ValueError):
+        is_ours = False
+    if not is_ours:
+        raise Unreadable(FOREIGN)
+    return _slices(trace["traceEvents"])
+
+
+def _parsed(text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def _slices(events: Iterable[Any]) -> Iterator[Slice]:
+    for event in events:
+        if event["ph"] == "X":
+            start_ns, ns = round(event["ts"] * 1000), round(event["dur"] * 1000)
+            label = event["cat"], event["name"], event["tid"]
+            yield checked_slice(*label, start_ns, start_ns + ns, event["args"])

@@ -2,30 +2,126 @@
 
 from __future__ import annotations
 
-import abc
-import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
-from ..adapter import Adapter
+from ..adapter import (
+    Adapter,
+    Advice,
+    Command,
+    DeviceInfo,
+    Function,
+    Launch,
+    Memory,
+    Mirror,
+    NativeLaunch,
+    NodeCommand,
+    Toolchain,
+)
 
 
 class Forwarding(Adapter):
-    """Its methods are made from `Adapter`'s, so that a new one cannot be left out."""
-
     def __init__(self, inner: Adapter) -> None:
         self.name = inner.name
         self._inner = inner
 
+    def devices(self) -> Sequence[DeviceInfo]:
+        return self._inner.devices()
 
-def _forwarder(name: str) -> Callable[..., Any]:
-    def forward(self: Forwarding, *args: Any, **kwargs: Any) -> Any:
-        return getattr(self._inner, name)(*args, **kwargs)
+    def allocate(self, device: int, memory: Memory, nbytes: int) -> int:
+        return self._inner.allocate(device, memory, nbytes)
 
-    return forward
+    def free(self, device: int, memory: Memory, address: int) -> None:
+        self._inner.free(device, memory, address)
 
+    def create_stream(self, device: int) -> int:
+        return self._inner.create_stream(device)
 
-for _name, _ in inspect.getmembers(Adapter, inspect.isfunction):
-    if not _name.startswith("_"):
-        setattr(Forwarding, _name, _forwarder(_name))
-abc.update_abstractmethods(Forwarding)
+    def destroy_stream(self, device: int, stream: int) -> None:
+        self._inner.destroy_stream(device, stream)
+
+    def enqueue(self, device: int, stream: int, command: Command) -> None:
+        self._inner.enqueue(device, stream, command)
+
+    def create_event(self, device: int, timed: bool) -> int:
+        return self._inner.create_event(device, timed)
+
+    def destroy_event(self, device: int, event: int) -> None:
+        self._inner.destroy_event(device, event)
+
+    def record_event(self, device: int, stream: int, event: int) -> None:
+        self._inner.record_event(device, stream, event)
+
+    def stream_wait(self, device: int, stream: int, event: int) -> None:
+        self._inner.stream_wait(device, stream, event)
+
+    def wait_event(self, device: int, event: int, timeout: float) -> bool:
+        return self._inner.wait_event(device, event, timeout)
+
+    def elapsed_ns(self, device: int, start: int, end: int) -> int:
+        return self._inner.elapsed_ns(device, start, end)
+
+    def enable_peer_access(self, device: int, peer: int) -> bool:
+        return self._inner.enable_peer_access(device, peer)
+
+    def toolchain(self, device: int, check: bool) -> Toolchain:
+        return self._inner.toolchain(device, check)
+
+    def load_module(self, device: int, code: bytes) -> int:
+        return self._inner.load_module(device, code)
+
+    def unload_module(self, device: int, module: int) -> None:
+        self._inner.unload_module(device, module)
+
+    def function(self, device: int, module: int, symbol: str) -> Function:
+        return self._inner.function(device, module, symbol)
+
+    def variable(self, device: int, module: int, symbol: str) -> tuple[int, int]:
+        return self._inner.variable(device, module, symbol)
+
+    def occupancy(self, device: int, function: int, block: int, shared: int) -> int:
+        return self._inner.occupancy(device, function, block, shared)
+
+    def native_launch(self, device: int) -> NativeLaunch | None:
+        return self._inner.native_launch(device)
+
+    def launch_error(self, status: int) -> Exception:
+        return self._inner.launch_error(status)
+
+    def advise(self, device: int, address: int, nbytes: int, advice: Advice) -> None:
+        self._inner.advise(device, address, nbytes, advice)
+
+    def mirror_granularity(self, device: int) -> int:
+        return self._inner.mirror_granularity(device)
+
+    def create_mirror(self, device: int, nbytes: int) -> Mirror:
+        return self._inner.create_mirror(device, nbytes)
+
+    def attach_mirror(self, device: int, mirror: Mirror, nbytes: int) -> None:
+        self._inner.attach_mirror(device, mirror, nbytes)
+
+    def detach_mirror(self, device: int, mirror: Mirror, nbytes: int) -> None:
+        self._inner.detach_mirror(device, mirror, nbytes)
+
+    def destroy_mirror(self, device: int, mirror: Mirror, nbytes: int) -> None:
+        self._inner.destroy_mirror(device, mirror, nbytes)
+
+    def create_graph(self, device: int, nodes: Sequence[tuple[NodeCommand, Sequence[int]]]) -> int:
+        return self._inner.create_graph(device, nodes)
+
+    def update_graph(self, device: int, graph: int, node: int, command: Launch) -> bool:
+        return self._inner.update_graph(device, graph, node, command)
+
+    def launch_graph(self, device: int, stream: int, graph: int) -> None:
+        self._inner.launch_graph(device, stream, graph)
+
+    def destroy_graph(self, device: int, graph: int) -> None:
+        self._inner.destroy_graph(device, graph)
+
+    def set_heap_size(self, device: int, nbytes: int) -> None:
+        self._inner.set_heap_size(device, nbytes)
+
+    def describe_allocation(self, address: int, nbytes: int, is_live: bool) -> None:
+        self._inner.describe_allocation(address, nbytes, is_live)
+
+    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]] | None) -> None:
+        self._inner.describe_arguments(ranges)

@@ -59,3 +59,21 @@ def described(command: Command, is_to_host: bool) -> dict[str, object]:
         name, nbytes, is_to_host = "prefetch", command.nbytes, command.device == HOST
     to = "host" if is_to_host else "device"
     return {"kind": "prefetch", "name": name, "nbytes": nbytes, "to": to}
+
+
+def track_name(record: Record) -> str:
+    return f"{record.device} stream {record.stream}"
+
+
+def details(record: Record) -> dict[str, object]:
+    """What a viewer lists under a slice."""
+    listed: dict[str, object] = {"id": record.id, "device": record.device}
+    if record.grid and record.block:
+        listed |= {"grid": list(record.grid), "block": list(record.block), "shared": record.shared}
+    else:
+        listed["bytes"] = record.nbytes
+    if record.to is not None:
+        listed["to"] = record.to
+    if record.follows:
+        listed["follows"] = list(record.follows)
+    return listed

@@ -1,7 +1,7 @@
 """Writes records to a file, which all of a process's contexts with that path share.
 
 Each write ends with the format's closing brackets, and the next one overwrites them. So the file
-is whole at every moment, even if the process is killed.
+is whole between writes, and a process that is killed leaves a trace up to its last wait.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import warnings
 from collections.abc import Sequence
 
 from ..errors import ArgumentError
-from . import chrome
+from . import chrome, protobuf
 from .record import Record
 
 _BUFFER_BYTES = 256 << 10
@@ -27,8 +27,9 @@ _files: dict[str, _File] = {}
 class _File:
     """Outlives its users, so that a later context adds to what an earlier one wrote."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, is_protobuf: bool) -> None:
         self._path = path
+        self._format = protobuf if is_protobuf else chrome
         self._users = 0
         self._descriptor = -1
         self._left_as: tuple[int, ...] | None = None
@@ -52,12 +53,18 @@ class _File:
         self._users -= 1
         if not self._users:
             self._left_as = self._identity()
+            with contextlib.suppress(OSError):  # a forked child would keep the lock
+                fcntl.flock(self._descriptor, fcntl.LOCK_UN)
             os.close(self._descriptor)
+
+    def is_orphaned(self) -> bool:
+        """Whether the open file has since been deleted."""
+        return bool(self._users) and not os.fstat(self._descriptor).st_nlink
 
     def add(self, record: Record, sources: Sequence[Record], is_new_track: bool) -> None:
         if not self._has_failed:
-            is_first = self._end == len(chrome.HEAD) and not self._buffer
-            self._buffer += chrome.encode(record, sources, is_new_track, is_first)
+            is_first = self._end == len(self._format.HEAD) and not self._buffer
+            self._buffer += self._format.encode(record, sources, is_new_track, is_first)
             if len(self._buffer) > _BUFFER_BYTES:
                 self.flush()
 
@@ -83,13 +90,13 @@ class _File:
             if self._identity() != self._left_as:
                 os.ftruncate(self._descriptor, 0)
                 self._end, self._has_failed = 0, False
-                self._append(chrome.HEAD)
+                self._append(self._format.HEAD)
         except OSError:
             os.close(self._descriptor)
             raise
 
     def _append(self, events: bytes | bytearray) -> None:
-        data, written = memoryview(events + chrome.TAIL), 0
+        data, written = memoryview(events + self._format.TAIL), 0
         while written < len(data):
             written += os.pwrite(self._descriptor, data[written:], self._end + written)
         self._end += len(events)
@@ -117,9 +124,11 @@ class FileSink:
                 raise ValueError("it names no file")
             resolved = os.path.realpath(name)
             with _lock:
-                self._file = _files.get(resolved) or _File(resolved)
-                self._file.acquire()
-                _files[resolved] = self._file
+                file = _files.get(resolved)
+                if file is None or file.is_orphaned():
+                    file = _File(resolved, name.endswith(protobuf.SUFFIXES))
+                file.acquire()
+                self._file = _files[resolved] = file
         except (OSError, TypeError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise ArgumentError(f"cannot write a trace to {str(path)!r}: {cause}") from None

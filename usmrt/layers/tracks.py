@@ -94,18 +94,18 @@ class Track:
             self.pending.popleft()
             return True
         start, end = traced.stamps
+        sources = [source.record for source in traced.sources if source.record is not None]
         try:
             if not self._has_finished(end, traced.position):
                 return False
             # Rounding must not make neighbours overlap: viewers would take them for nested.
-            start_ns = max(start.ns, self._end_ns + 1)
-            times = {"start_ns": start_ns, "end_ns": max(end.ns, start_ns + 1)}
+            start_ns = max(start.ns, self._end_ns + 1, *(source.end_ns for source in sources))
+            times = {"start_ns": start_ns, "end_ns": max(end.ns, start_ns + 2)}
         except Error:  # the device is lost, which the core's own calls will find
             times = {}
-        sources = [source.record for source in traced.sources if source.record is not None]
         if times:
             follows = tuple(source.id for source in sources)
-            fields = traced.fields | self._place | times
+            fields: dict[str, Any] = traced.fields | self._place | times
             traced.record = Record(next(_record_ids), follows=follows, **fields)
             self._end_ns = traced.record.end_ns
         traced.sources, traced.stamps = (), None
