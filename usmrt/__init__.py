@@ -19,6 +19,7 @@ from .errors import (
 from .event import Event
 from .graph import Graph, Node
 from .interop.exchange import from_dlpack
+from .interop.mpi import local_device
 from .kernel import Kernel
 from .program import Program
 from .queue import Queue
@@ -48,6 +49,7 @@ __all__ = [
     "Queue",
     "devices",
     "from_dlpack",
+    "local_device",
     "pointer",
 ]
 

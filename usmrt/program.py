@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .compiler import Build, Source
 
 
-class _Builds:
+class Builds:
     """One source, compiled for each device and each template instance as they are first used."""
 
     def __init__(self, context: Any, source: Source) -> None:
@@ -33,16 +33,18 @@ class _Builds:
         runtime.timeline.check_open()
         return runtime.adapter.toolchain(device._index, runtime.check)
 
-    def get(self, device: Device, instance: str | None = None) -> tuple[Build, Module]:
+    def build(self, device: Device, instance: str | None) -> Build:
         from . import compiler  # late: most of its imports are slow
 
-        toolchain = self.toolchain(device)
+        if instance is None:
+            return compiler.build(self.source, self.toolchain(device))
+        return compiler.instantiate(self.source, self.toolchain(device), instance)
+
+    def get(self, device: Device, instance: str | None = None) -> tuple[Build, Module]:
+        self.context._runtime.timeline.check_open()
         with self._lock:
             if (device, instance) not in self._loaded:
-                if instance is None:
-                    build = compiler.build(self.source, toolchain)
-                else:
-                    build = compiler.instantiate(self.source, toolchain, instance)
+                build = self.build(device, instance)
                 module = Module(self.context, device, build.image, build.variables)
                 self._loaded[device, instance] = (build, module)
             return self._loaded[device, instance]
@@ -55,11 +57,10 @@ class _Builds:
 
 
 class Program:
-    """What `Queue.compile` gives. Index it by name for a kernel."""
+    """What `Queue.compile` and `Queue.load` give. Index it by name for a kernel."""
 
-    def __init__(self, context: Any, device: Device, source: Source) -> None:
-        builds = _Builds(context, source)
-        self._builds: _Builds | None = builds
+    def __init__(self, builds: Builds, device: Device) -> None:
+        self._builds: Builds | None = builds
         self._device = device
         self._build = builds.get(device)[0]
         self._kernels: dict[str, Kernel] = {}
@@ -78,7 +79,7 @@ class Program:
         builds = self._open(name)
         if name not in self._kernels:
             build, instance, found = self._build, None, name
-            if "<" in name and name not in build.kernels:
+            if "<" in name and name not in build.kernels and name not in build.refused:
                 build, instance = builds.get(self._device, name)[0], name
                 found = next(iter([*build.kernels, *build.refused]))
             if found in build.refused:
@@ -125,7 +126,7 @@ class Program:
     def __repr__(self) -> str:
         return f"<usmrt.Program {', '.join(self.kernels)}>"
 
-    def _open(self, name: object) -> _Builds:
+    def _open(self, name: object) -> Builds:
         if not isinstance(name, str):
             raise ArgumentError(f"a name is text, not {brief(name)}")
         if self._builds is None:
