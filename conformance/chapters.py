@@ -7,4 +7,4 @@ CHAPTERS = (
 
 
 def chapter_of(file_name: str) -> str:
-    return file_name.removesuffix(".py").split("_")[1]
+    return file_name.removeprefix("test_").removesuffix(".py").partition("_")[0]

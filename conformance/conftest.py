@@ -15,7 +15,20 @@ from .chapters import chapter_of
 _HERE = Path(__file__).parent
 _HAS_FAILED = pytest.StashKey[bool]()
 _LACKS = "the device lacks the capability"
-_capabilities = functools.cache(target.capabilities)
+
+target.ask_for_two_cpu_devices()
+
+
+@functools.cache
+def _subject():
+    """The device under test, its capabilities, and the failures that are expected of it."""
+    device = usmrt.Device()
+    migration = target.migration_for(device)
+    failures = expected.read(expected.BUILT_IN)
+    if path := os.environ.get(expected.FILE_VARIABLE):
+        failures += expected.read(Path(path))
+    failures = [failure for failure in failures if failure.applies_to(device.platform, migration)]
+    return device, target.capabilities(device, migration), failures
 
 
 def pytest_configure(config):
@@ -23,26 +36,33 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*capabilities): skip on a device without them")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent == _HERE:
-            chapter = chapter_of(item.path.name)
-            if chapter == "language":
-                item.add_marker(support.rule(1))
-                item.add_marker(support.needs("kernels"))
-            for mark in item.iter_markers("rule"):
-                item.user_properties += [("rule", f"{chapter}.{number}") for number in mark.args]
+        if item.path.parent != _HERE:
+            continue
+        chapter = chapter_of(item.path.name)
+        if chapter == "language":
+            item.add_marker(support.rule(1))
+        if chapter == "language" or "k" in item.fixturenames:
+            item.add_marker(support.needs("kernels"), append=False)
+        rules = [
+            f"{chapter}.{number}" for mark in item.iter_markers("rule") for number in mark.args
+        ]
+        item.user_properties += [("rule", rule) for rule in rules]
+        item.extra_keyword_matches.update(f"[{name}]" for name in (chapter, *rules))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    wanted = [name for mark in item.iter_markers("needs") for name in mark.args]
-    for capability in [*wanted, *["kernels"] * ("k" in item.fixturenames)]:
-        if capability not in _capabilities():
-            pytest.skip(f"{_LACKS} {capability!r}")
-    platform, migration, failures = _expectations()
+    device, capabilities, failures = _subject()
+    for mark in item.iter_markers("needs"):
+        for capability in mark.args:
+            if capability not in capabilities:
+                pytest.skip(f"{_LACKS} {capability!r}")
+    item.user_properties.append(("device", device.selector))
     for failure in failures:
-        if failure.covers(platform, migration, f"{item.path.name}::{item.name}"):
+        if failure.covers(f"{item.path.name}::{item.name}"):
             item.add_marker(pytest.mark.xfail(reason=failure.reason, strict=True))
 
 
@@ -55,15 +75,6 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"a test may skip only through needs(): {report.longrepr[2]}"
     return report
-
-
-@functools.cache
-def _expectations():
-    failures = expected.read(expected.BUILT_IN)
-    if path := os.environ.get(expected.FILE_VARIABLE):
-        failures += expected.read(Path(path))
-    with target.new_context() as context:
-        return context.devices[0].platform, context.migration, failures
 
 
 @pytest.fixture

@@ -19,9 +19,11 @@ class ExpectedFailure:
     reason: str
     migration: str = ""  # any, if empty
 
-    def covers(self, platform: str, migration: str, test: str) -> bool:
-        is_here = self.platform == platform and self.migration in ("", migration)
-        return is_here and self.test in (test, test.partition("[")[0])
+    def applies_to(self, platform: str, migration: str) -> bool:
+        return self.platform == platform and self.migration in ("", migration)
+
+    def covers(self, test: str) -> bool:
+        return self.test in (test, test.partition("[")[0])
 
 
 def read(path: Path) -> list[ExpectedFailure]:

@@ -72,7 +72,7 @@ def _patience_in_polls(q: usmrt.Queue, wait_for_flag: usmrt.Kernel) -> int:
             return time.perf_counter() - start
 
         polls = 1024
-        while (seconds := min(seconds_for(polls) for _ in range(5))) < 0.01 and polls < 2**28:
+        while (seconds := min(seconds_for(polls) for _ in range(5))) < 0.01 and polls < 2**26:
             polls *= 4
         _polls[key] = int(polls * _KERNEL_PATIENCE / max(seconds, 0.01))
     return _polls[key]

@@ -10,6 +10,11 @@ import usmrt
 MIGRATION_VARIABLE = "USMRT_CONFORMANCE_MIGRATION"
 
 
+def ask_for_two_cpu_devices() -> None:
+    """For the chapter on several devices. It counts only before the CPU platform has started."""
+    os.environ.setdefault("USMRT_CPU_DEVICES", "2")
+
+
 def siblings(device: usmrt.Device) -> list[usmrt.Device]:
     """The other devices of its platform."""
     found = usmrt.devices()
@@ -24,7 +29,7 @@ def is_checked(device: usmrt.Device) -> bool:
 
 def new_context(devices: Any = None, **options: Any) -> usmrt.Context:
     device = usmrt.Device()
-    defaults = {
+    defaults: dict[str, Any] = {
         "prefetch": "needed",
         "check": is_checked(device),
         "migration": os.environ.get(MIGRATION_VARIABLE) or None,
@@ -32,13 +37,20 @@ def new_context(devices: Any = None, **options: Any) -> usmrt.Context:
     return usmrt.Context(device if devices is None else devices, **defaults | options)
 
 
-def capabilities() -> frozenset[str]:
-    """What the device declares, and two more that follow from declarations."""
-    device = usmrt.Device()
-    found = set(device.capabilities)
-    if siblings(device):
-        found.add("several_devices")
-    with new_context() as context:
-        if context.migration != "none" or "host_atomics" in found:
-            found.add("shared_atomics")
-    return frozenset(found)
+def migration_for(device: usmrt.Device, chosen: str | None = None) -> str:
+    """The migration that tests will get. Raises if the device cannot have the chosen one."""
+    chosen = chosen or os.environ.get(MIGRATION_VARIABLE) or None
+    with usmrt.Context(device, migration=chosen, check=False) as context:
+        return context.migration
+
+
+def capabilities(device: usmrt.Device, migration: str) -> frozenset[str]:
+    """What the device declares, and the suite's names for what follows from its declarations."""
+    has_kernels = "kernels" in device.capabilities
+    keeps_atomics = migration != "none" or "host_atomics" in device.capabilities
+    derived = {
+        "several_devices": bool(siblings(device)),
+        "shared_atomics": has_kernels and keeps_atomics,
+        "warps_of_32": has_kernels and device.warp_size == 32,
+    }
+    return device.capabilities | {name for name, is_true in derived.items() if is_true}
