@@ -17,6 +17,7 @@ _MISSING = {
         r"no such instruction|invalid instruction mnemonic|'asm'|in asm\b|inline assembly"
     ),
     "synchronising a grid or a cluster": r"grid_group::sync|this_multi_grid|this_cluster",
+    "tiles larger than a warp": r"thread_block_tile(?='s size)",
     "asynchronous copies in a kernel": r"memcpy_async|__pipeline_\w+",
     "8-bit floating point": r"hip_fp8\.h|cuda_fp8\.h|__(hip|nv)_fp8\w*",
     "intrinsics on packed bytes and halfwords": r"__v[a-z]+[24]|__dp2a_\w+",

@@ -77,6 +77,15 @@ inline thread_block this_thread_block() {
     return {};
 }
 
+// Scratch memory for tiles that span warps. There are none such, so it is empty.
+template <unsigned MaxBlockSize = 1024>
+struct block_tile_memory {};
+
+template <unsigned MaxBlockSize>
+thread_block this_thread_block(block_tile_memory<MaxBlockSize>&) {
+    return {};
+}
+
 inline grid_group this_grid() {
     return {};
 }
