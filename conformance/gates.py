@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -38,16 +38,33 @@ def task_gate(q: usmrt.Queue) -> Iterator[usmrt.Event]:
 @contextlib.contextmanager
 def kernel_gate(q: usmrt.Queue, wait_for_flag: usmrt.Kernel, **how: Any) -> Iterator[usmrt.Event]:
     """A kernel on `q` that lasts as long as the `with` block."""
+    with flag_for(q, wait_for_flag) as arguments:
+        event = q.launch(wait_for_flag, 1, 1, *arguments, **how)
+        yield event
+    event.wait()
+
+
+@contextlib.contextmanager
+def flag_for(q: usmrt.Queue, wait_for_flag: usmrt.Kernel) -> Iterator[tuple[usmrt.Array, int]]:
+    """Arguments with which the kernel runs until the `with` block ends."""
     polls = _patience_in_polls(q, wait_for_flag)
     words = q.zeros(2, np.int32, "host")
     flags = words.numpy()
     try:
-        event = q.launch(wait_for_flag, 1, 1, words, polls, **how)
-        yield event
+        yield words, polls
     finally:
         flags[0] = 1
-    event.wait()
-    assert not flags[1], _GAVE_UP
+    assert not words[1], _GAVE_UP  # reading waits for the kernel
+
+
+def comes_true(condition: Callable[[], object]) -> bool:
+    """Polls, for what no event can show."""
+    deadline = time.monotonic() + _TASK_PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.001)
+    return True
 
 
 def is_held(*events: usmrt.Event) -> bool:

@@ -9,7 +9,7 @@ import pytest
 
 import usmrt
 
-from .gates import is_held
+from .gates import comes_true, is_held
 from .support import ints, only, over, rule
 
 COMMANDS = {
@@ -39,8 +39,8 @@ def test_an_event_is_done_only_once_its_command_is(q, hold):
 def test_polling_alone_sees_a_command_finish(q):
     a = q.zeros(1 << 20, np.int32, "host")
     view = a.numpy()
-    event, pause = q.fill(a, 7), threading.Event()
-    assert any(event.done or pause.wait(0.001) for _ in range(30_000))
+    event = q.fill(a, 7)
+    assert comes_true(lambda: event.done)
     assert view[-1] == 7
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import usmrt
 
-from .gates import is_held
+from .gates import comes_true, flag_for, is_held
 from .routes import ROUTES
 from .support import KINDS, THREADS, ints, live_allocations, needs, only, over, rule, source
 
@@ -106,6 +106,23 @@ def test_edges_come_from_the_queues_ordering_rules(q, k, new_queue):
 
 
 @rule(2)
+@needs("graphs")
+def test_independent_branches_run_side_by_side(k, new_queue):
+    q = new_queue(in_order=False)
+    out = ints(q, kind="host")
+    view = out.numpy()
+    with flag_for(q, k.wait_for_flag) as arguments:
+        with q.capture() as graph:
+            held = q.launch(k.wait_for_flag, 1, 1, *arguments)
+            over(q, k.store, out[:32], 1)
+            over(q, k.store, out[32:], 2, depends_on=held)
+        event = q.replay(graph)
+        assert comes_true(lambda: view[0] == 1)
+        assert is_held(event) and view[32] == 0
+    assert out.to_host().tolist() == [1] * 32 + [2] * 32
+
+
+@rule(2)
 def test_a_long_node_finishes_before_the_one_that_depends_on_it(k, new_queue):
     q = new_queue(in_order=False)
     a, tails = ints(q, size=1 << 19, kind="device"), ints(q, size=8, kind="device")
@@ -171,6 +188,7 @@ def test_a_replay_is_ordered_by_what_it_reads_and_writes(q, k, new_queue, hold):
 
 
 @rule(5)
+@needs("kernels")
 def test_a_graph_holds_its_memory_and_its_kernels(q):
     out, data = ints(q), ints(q, 7)
     with q.compile(source("basics")) as program, q.capture() as graph:

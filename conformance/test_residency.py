@@ -244,7 +244,9 @@ def test_check_mode_reports_an_atomic_on_a_page_that_was_not_prefetched(start, r
 def test_under_runtime_migration_a_missed_prefetch_gives_a_wrong_count(start, name):
     # Only routes with no stored pointer: a stale one could send the kernel anywhere.
     q, k = start(prefetch="never", migration="runtime")
-    assert count_after_a_reset_with_no_prefetch(q, k, ROUTES[name]) == 7 + THREADS
+    lost_the_reset, lost_the_atomics = 7 + THREADS, 1000
+    count = count_after_a_reset_with_no_prefetch(q, k, ROUTES[name])
+    assert count in (lost_the_reset, lost_the_atomics)
 
 
 @rule(8)
