@@ -6,13 +6,15 @@ import ctypes
 import hashlib
 import json
 import os
+import shlex
+import shutil
 import stat
+import subprocess
 import sys
 import sysconfig
 import tempfile
 from pathlib import Path
 
-from ...adapters.hip.platforms.cpu.compiler import find_compiler
 from ...compiler.cache import default_folder
 from ...errors import CompileError
 from . import entries, structs
@@ -87,13 +89,33 @@ def _build(headers: Headers, generated: str, path: Path) -> None:
         folder = Path(name)
         (folder / "generated.h").write_text(generated)
         sources = map(str, sorted(_SHIM.glob("*.cpp")))
-        find_compiler().run(
-            [*_OPTIONS, "-I.", "-I", str(headers.include), *sources, "-ldl", "-o", "shim.so"],
-            folder,
-            f"the Unified Runtime adapter does not compile against {str(headers.include)!r}",
-        )
+        includes = ("-I.", "-I", str(headers.include))
+        command = [*_compiler(), *_OPTIONS, *includes, *sources, "-ldl", "-o", "shim.so"]
+        result = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+        if result.returncode:
+            raise CompileError(
+                f"the Unified Runtime adapter does not compile against {str(headers.include)!r}",
+                result.stderr.decode(errors="replace"),
+            )
         (folder / "shim.so").chmod(0o755)
         (folder / "shim.so").replace(path)  # other processes see the whole file or none
+
+
+def _compiler() -> list[str]:
+    """CXX is a path, which may have spaces, or a command with arguments."""
+    chosen = os.environ.get("CXX", "").strip()
+    try:
+        program, *arguments = (
+            shlex.split(chosen) if chosen and not shutil.which(chosen) else [chosen]
+        )
+    except ValueError as error:
+        raise CompileError(f"cannot read CXX={chosen!r}: {error}") from None
+    names = [program] if chosen else ["g++", "clang++", "c++"]
+    if not (path := next(filter(None, map(shutil.which, names)), None)):
+        raise CompileError(
+            f"the adapter needs a C++ compiler, and there is no {' or '.join(names)}"
+        )
+    return [os.path.abspath(path), *arguments]
 
 
 def _generated_header(headers: Headers) -> str:

@@ -44,6 +44,11 @@ class ProgramProperties(Struct):
     _fields_ = (*_HEAD, ("count", c_uint32), ("pMetadatas", c_uint64))
 
 
+class ProgramMetadata(Struct):
+    c_name = "ur_program_metadata_t"
+    _fields_ = (("pName", c_uint64), ("type", c_uint32), ("size", c_size_t), ("value", c_uint64))
+
+
 class DeviceBinary(Struct):
     c_name = "ur_device_binary_t"
     _fields_ = (*_HEAD, ("pDeviceTargetSpec", c_uint64))

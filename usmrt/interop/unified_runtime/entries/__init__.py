@@ -11,6 +11,7 @@ _CHAPTERS = (
     "event",
     "transfer",
     "program",
+    "variable",
     "kernel",
     "launch",
 )

@@ -70,7 +70,7 @@ class Context(Handle):
         del _contexts[self.address]
         for function, data in self.deleters:
             raw.call(function, data)
-        if not collector.is_calling():
+        if not collector.has_interrupted_usmrt():
             # A host task cannot wait for itself. usmrt frees a dropped context later instead.
             with contextlib.suppress(DeviceError):
                 self.core.close()

@@ -67,6 +67,7 @@ def get_group_info(kernel: Kernel, device: Device, query: Query) -> None:
         "WORK_GROUP_SIZE": kernel.max_group_size(device),
         "COMPILE_WORK_GROUP_SIZE": (0, 0, 0),  # HIP cannot require a size
         "LOCAL_MEM_SIZE": kernel.function(device).static_shared,
+        "PRIVATE_MEM_SIZE": 0,  # every kernel must give it, and usmrt does not collect it
         "PREFERRED_WORK_GROUP_SIZE_MULTIPLE": device.core.warp_size,
     }
     query.answer("kernel_group_info", answers)

@@ -43,8 +43,7 @@ def enqueue_launch(
     properties: int,
     order: Order,
 ) -> None:
-    if kernel.program.context is not queue.context:
-        raise Refusal("INVALID_CONTEXT", "the kernel and the queue are of different contexts")
+    kernel.program.check_context(queue.context)
     items = _global_size(dimensions, offsets, global_size)
     values, shared = _arguments(kernel, count, listed, _work_group_memory(properties))
     room = queue.device.core.max_shared_memory - kernel.function(queue.device).static_shared

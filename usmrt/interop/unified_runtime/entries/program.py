@@ -5,78 +5,90 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-import numpy as np
-
 from .... import program as core
-from ....array import Array
-from ....errors import ArgumentError, CompileError, DeviceError, UnknownNameError
+from ....errors import ArgumentError, CompileError, DeviceError
 from .. import raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle
 from ..query import Query
 from ..spec import Refusal
-from ..structs import ProgramProperties
+from ..structs import ProgramMetadata, ProgramProperties
 from .context import Context, device_list
-from .event import Order
 from .platform import Device
-from .queue import Queue
-from .transfer import Rows, copy, operand
+from .transfer import Rows
 
 _OTHER_LANGUAGES = {
     b"\x03\x02\x23\x07": "SPIR-V",
     b"\x07\x23\x02\x03": "SPIR-V",
     b"BC\xc0\xde": "LLVM bitcode",
 }
+_DECLARATIONS = "usmrt.declarations"  # the metadata that types a code object's kernels
+
+# The binary of a program from source is this mark, its options and its source, each ended by a
+# null byte. That keeps the signatures, and usmrt's compile cache makes loading it cheap.
+_SAVED = b"usmrt-source-1"
 
 
 class Program(Handle):
     stale_code = "INVALID_PROGRAM"
 
-    def __init__(self, context: Context, devices: list[Device], source: str | None) -> None:
+    def __init__(self, context: Context, devices: list[Device], text: bytes = b"") -> None:
         self.context = context
         self.devices = devices
-        self.source = source
+        self.text = text  # empty for a program from binaries
         self.cores: dict[Device, core.Program] = {}  # each device has its own globals
+        self.binaries: dict[Device, bytes] = {}
+        self.declarations = ""
+        self.published: set[int] = set()  # the addresses of globals that the client was given
         self.status = "NONE"
+        self.binary_type = "NONE"
         self.options = ""
         self.log = ""
         super().__init__(context)
 
-    def build(self, devices: list[Device], options: str) -> None:
+    def build(self, devices: list[Device], options: str, binary_type: str) -> None:
         for device in devices:
             self.check_member(device)
         self.options = options
-        if self.source is not None:
-            try:
-                for device in devices:
-                    queue = self.context.service(device)
-                    self.cores[device] = queue.compile(self.source, options=shlex.split(options))
-                    self.log = self.cores[device].log
-            except (CompileError, ValueError) as error:
-                self.cores.clear()
-                self.status, self.log = "ERROR", str(error)
-                raise Refusal("PROGRAM_BUILD_FAILURE", self.log) from None
-        self.status = "SUCCESS"
+        try:
+            for device in devices if self.text else ():
+                fields = (_SAVED, options.encode(), self.text.rstrip(b"\0"), b"")
+                self.load(device, b"\0".join(fields))
+        except (CompileError, ValueError) as error:
+            self.status, self.binary_type, self.log = "ERROR", "NONE", str(error)
+            raise Refusal("PROGRAM_BUILD_FAILURE", self.log) from None
+        self.status, self.binary_type = "SUCCESS", binary_type
+
+    def load(self, device: Device, binary: bytes) -> None:
+        queue = self.context.service(device)
+        if binary.startswith(_SAVED):
+            if binary.count(b"\0") != 3 or not binary.endswith(b"\0"):
+                raise ArgumentError(f"the saved program of {len(binary):,} bytes is cut short")
+            _, options, source, _ = binary.decode().split("\0")
+            loaded = queue.compile(source, options=shlex.split(options))
+        else:
+            loaded = queue.load(binary, self.declarations)
+        self.cores[device], self.binaries[device], self.log = loaded, binary, loaded.log
 
     def check_member(self, device: Device) -> None:
         if device not in self.devices:
             raise Refusal("INVALID_DEVICE", f"the program is not for {device.core.selector}")
 
+    def check_context(self, context: Context) -> None:
+        if context is not self.context:
+            raise Refusal("INVALID_CONTEXT", "the program belongs to another context")
+
     def built(self) -> dict[Device, core.Program]:
-        if self.status != "SUCCESS":
+        if self.binary_type != "EXECUTABLE":
             raise Refusal("INVALID_PROGRAM_EXECUTABLE", "the program has not been built")
         return self.cores
 
     def kernel_names(self) -> list[str]:
         return next(iter(self.built().values())).kernels
 
-    def variable(self, device: Device, name: int) -> Array:
-        if device not in self.built():
-            raise Refusal("INVALID_DEVICE", f"the program is not built for {device.core.selector}")
-        try:
-            return self.cores[device].variable(raw.text(name)).reshape(-1).view(np.uint8)
-        except UnknownNameError as error:
-            raise Refusal("INVALID_VALUE", str(error)) from None
+    def dispose(self) -> None:
+        for address in self.published:
+            del self.context.by_base[address]
 
 
 serve_reference_counting(Program)
@@ -84,19 +96,19 @@ serve_reference_counting(Program)
 
 @entry("urProgramCreateWithIL")
 def create_from_source(
-    context: Context, text: Pointer, length: int, properties: int, program_out: Pointer
+    context: Context, address: Pointer, length: int, properties: int, program_out: Pointer
 ) -> None:
-    _check_properties(properties)
-    data = _contents(text, length)
-    if language := _OTHER_LANGUAGES.get(data[:4]):
+    _declarations(properties)
+    text = _contents(address, length)
+    if language := _OTHER_LANGUAGES.get(text[:4]):
         raise Refusal("INVALID_BINARY", f"this is {language}, and usmrt compiles only HIP source")
     try:
-        source = data.rstrip(b"\0").decode()
+        source = text.rstrip(b"\0").decode()
     except UnicodeDecodeError as error:
         raise Refusal("INVALID_BINARY", f"this is not HIP source in UTF-8: {error}") from None
     if "\0" in source:
         raise Refusal("INVALID_BINARY", "this is not HIP source: it has a null byte in it")
-    raw.write_word(program_out, Program(context, context.devices, source).address)
+    raw.write_word(program_out, Program(context, context.devices, text).address)
 
 
 @entry("urProgramCreateWithBinary")
@@ -105,46 +117,76 @@ def create_from_binaries(
     count: int,
     handles: Pointer,
     lengths: Pointer,
-    binaries: Pointer,
+    addresses: Pointer,
     properties: int,
     program_out: Pointer,
 ) -> None:
-    _check_properties(properties)
-    devices, loaded = device_list(handles, count), {}
-    for device, binary, length in zip(
-        devices, raw.words(binaries, count), raw.words(lengths, count), strict=True
-    ):
-        code = _contents(Pointer.from_words(binary), length)
-        try:
-            loaded[device] = context.service(device).load(code)
-        except (ArgumentError, CompileError, DeviceError) as error:
-            raise Refusal("INVALID_NATIVE_BINARY", str(error)) from None
-    program = Program(context, list(loaded), None)
-    program.cores = loaded
+    declarations = _declarations(properties)
+    devices = device_list(handles, count)
+    binaries = list(map(_contents, raw.words(addresses, count), raw.words(lengths, count)))
+    program = _loaded(context, dict(zip(devices, binaries, strict=True)), declarations)
     raw.write_word(program_out, program.address)
 
 
 @entry("urProgramBuild")
 def build(context: Context, program: Program, options: int) -> None:
-    if program.context is not context:
-        raise Refusal("INVALID_CONTEXT", "the program belongs to another context")
-    program.build(program.devices, raw.text(options))
+    program.check_context(context)
+    program.build(program.devices, raw.text(options), "EXECUTABLE")
 
 
 @entry("urProgramBuildExp")
 def build_for(program: Program, count: int, handles: Pointer, flags: int, options: int) -> None:
     spec.flag_names("exp_program_flag", flags)
-    program.build(device_list(handles, count), raw.text(options))
+    program.build(device_list(handles, count), raw.text(options), "EXECUTABLE")
+
+
+@entry("urProgramCompile")
+def compile_program(context: Context, program: Program, options: int) -> None:
+    program.check_context(context)
+    program.build(program.devices, raw.text(options), "COMPILED_OBJECT")
+
+
+@entry("urProgramLink")
+def link(
+    context: Context, count: int, handles: Pointer, _options: int, program_out: Pointer
+) -> None:
+    """usmrt compiles a whole program at once, so there is only ever one object to link."""
+    raw.write_word(program_out, 0)
+    if not count:
+        raise Refusal("INVALID_SIZE", "the list has 0 programs")
+    if count > 1:
+        raise Refusal("UNSUPPORTED_FEATURE", f"usmrt cannot link {count} programs into one")
+    compiled = Program.from_words(raw.words(handles, 1)[0])
+    compiled.check_context(context)
+    if compiled.binary_type == "NONE":
+        raise Refusal("PROGRAM_LINK_FAILURE", "the program has not been compiled")
+    linked = _loaded(context, compiled.binaries, compiled.declarations)
+    linked.build(linked.devices, "", "EXECUTABLE")
+    raw.write_word(program_out, linked.address)
 
 
 @entry("urProgramGetInfo")
 def get_program_info(program: Program, query: Query) -> None:
+    binaries = [program.binaries.get(device, b"") for device in program.devices]
+
+    def fill_clients_buffers() -> list[int]:
+        """The client passes in the very array of pointers that is the answer."""
+        if query.capacity < 8 * len(binaries):
+            return [0] * len(binaries)
+        buffers = raw.words(query.value_out, len(binaries))
+        for buffer, binary in zip(buffers, binaries, strict=True):
+            if buffer:
+                raw.write(buffer, binary)
+        return buffers
+
     answers: dict[str, Any] = {
         "REFERENCE_COUNT": program.references,
         "CONTEXT": program.context,
         "NUM_DEVICES": len(program.devices),
         "DEVICES": program.devices,
-        "IL": b"" if program.source is None else program.source,
+        "IL": program.text and program.text.removesuffix(b"\0") + b"\0",
+        "BINARY_SIZES": list(map(len, binaries)),
+        "BINARIES": fill_clients_buffers,
         "NUM_KERNELS": lambda: len(program.kernel_names()),
         "KERNEL_NAMES": lambda: ";".join(program.kernel_names()),
     }
@@ -154,80 +196,45 @@ def get_program_info(program: Program, query: Query) -> None:
 @entry("urProgramGetBuildInfo")
 def get_build_info(program: Program, device: Device, query: Query) -> None:
     program.check_member(device)
-    is_loaded = device in program.cores
-    status = "NONE" if program.status == "SUCCESS" and not is_loaded else program.status
-    unbuilt = "COMPILED_OBJECT" if is_loaded else "NONE"
+    is_left_out = program.status == "SUCCESS" and device not in program.cores
     answers = {
-        "STATUS": status,
+        "STATUS": "NONE" if is_left_out else program.status,
         "OPTIONS": program.options,
         "LOG": program.log,
-        "BINARY_TYPE": "EXECUTABLE" if status == "SUCCESS" else unbuilt,
+        "BINARY_TYPE": "NONE" if is_left_out else program.binary_type,
     }
     query.answer("program_build_info", answers)
 
 
-@entry("urProgramGetGlobalVariablePointer")
-def get_variable(
-    device: Device, program: Program, name: Pointer, size_out: int, address_out: Pointer
-) -> None:
-    variable = program.variable(device, name)
-    raw.write_word(size_out, variable.nbytes)
-    raw.write_word(address_out, variable.device_ptr)
+def _loaded(context: Context, binaries: dict[Device, bytes], declarations: str) -> Program:
+    program = Program(context, list(binaries))
+    program.declarations = declarations
+    try:
+        for device, binary in binaries.items():
+            program.load(device, binary)
+    except BaseException as error:
+        program.release()
+        if isinstance(error, (ValueError, CompileError, DeviceError)):
+            raise Refusal("INVALID_NATIVE_BINARY", str(error)) from None
+        raise
+    program.binary_type = "COMPILED_OBJECT"
+    return program
 
 
-@entry("urEnqueueDeviceGlobalVariableWrite")
-def write_variable(
-    queue: Queue,
-    program: Program,
-    name: Pointer,
-    blocking: int,
-    count: int,
-    offset: int,
-    source: Pointer,
-    order: Order,
-) -> None:
-    target = _part_of_variable(queue, program, name, count, offset)
-    event = copy(queue, target, operand(queue.context, Rows.checked(source, count)), order)
-    order.conclude(queue, event, "DEVICE_GLOBAL_VARIABLE_WRITE", blocking)
-
-
-@entry("urEnqueueDeviceGlobalVariableRead")
-def read_variable(
-    queue: Queue,
-    program: Program,
-    name: Pointer,
-    blocking: int,
-    count: int,
-    offset: int,
-    destination: Pointer,
-    order: Order,
-) -> None:
-    origin = _part_of_variable(queue, program, name, count, offset)
-    event = copy(queue, operand(queue.context, Rows.checked(destination, count)), origin, order)
-    order.conclude(queue, event, "DEVICE_GLOBAL_VARIABLE_READ", blocking)
-
-
-def _part_of_variable(queue: Queue, program: Program, name: int, count: int, offset: int) -> Array:
-    if program.context is not queue.context:
-        raise Refusal("INVALID_CONTEXT", "the program and the queue are of different contexts")
-    variable = program.variable(queue.device, name)
-    if offset + count > variable.nbytes:
-        raise Refusal(
-            "INVALID_VALUE",
-            f"{count:,} bytes at offset {offset:,} do not fit a variable of {variable.nbytes:,}",
-        )
-    part: Array = variable[None, offset : offset + count]
-    return part
-
-
-def _check_properties(address: int) -> None:
-    """Their metadata describes SYCL kernels, so it is checked and not used."""
+def _declarations(address: int) -> str:
+    """Other metadata describes SYCL kernels, and is not used."""
     properties = ProgramProperties.at(address)
     if properties.count and not properties.pMetadatas:
         raise Refusal("INVALID_NULL_POINTER", f"the {properties.count} metadata items are at null")
     if properties.pMetadatas and not properties.count:
         raise Refusal("INVALID_SIZE", "the list of metadata has 0 items")
+    for item in ProgramMetadata.array(properties.pMetadatas, properties.count):
+        if raw.text(item.pName) == _DECLARATIONS:
+            if (kind := spec.name_of("program_metadata_type", item.type)) != "STRING":
+                raise Refusal("INVALID_VALUE", f"{_DECLARATIONS} is a STRING, not a {kind}")
+            return raw.text(item.value)
+    return ""
 
 
 def _contents(address: int, length: int) -> bytes:
-    return raw.read(address, Rows.checked(address, length).width)
+    return raw.read(Pointer.from_words(address), Rows.checked(address, length).width)

@@ -74,7 +74,7 @@ class Queue(Handle):
 
     def dispose(self) -> None:
         # A copy into pageable memory ends only when something waits for it.
-        if not collector.is_calling():
+        if not collector.has_interrupted_usmrt():
             with contextlib.suppress(DeviceError):  # released by one of its own host tasks
                 self.core.wait()
 
@@ -111,8 +111,8 @@ def get_queue_info(queue: Queue, query: Query) -> None:
 
 @entry("urQueueFinish", is_cleanup=True)
 def finish(queue: Queue) -> None:
-    if collector.is_calling():
-        return  # SYCL is destroying its queue
+    if collector.has_interrupted_usmrt():
+        raise DeviceError("a finaliser cannot wait while it is interrupting usmrt")
     queue.core.wait()
     if queue.unreported:
         raise queue.unreported.pop()

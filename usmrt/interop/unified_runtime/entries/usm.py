@@ -50,7 +50,7 @@ def free(context: Context, address: Pointer) -> None:
         raise Refusal("INVALID_MEM_OBJECT", f"{address:#x} does not begin a live allocation")
     region = allocation.array._region
     del context.by_base[region.address]
-    if collector.is_calling():
+    if collector.has_interrupted_usmrt():
         return  # dropping the array frees it, once the work on it has finished
     with region.runtime.lock:
         needs = region.runtime.history.conflicts([region.use(WRITE)])

@@ -18,6 +18,7 @@ PythonApi python;
 namespace {
 
 constexpr int interrupted = -1;
+constexpr char lacks_function[] = "this version of libpython lacks a function that it needs";
 
 using Dispatch = int (*)(int index, const uint64_t* words);
 
@@ -26,6 +27,7 @@ bool has_tried_to_start;
 PyObject* server;
 std::atomic<Dispatch> dispatch;
 std::atomic<bool> is_bound;
+std::atomic<bool> has_been_called;
 std::atomic<bool> has_finished;
 
 template <typename Pointer>
@@ -61,20 +63,23 @@ bool fail(const char* reason) {
     return false;
 }
 
+bool load_python() {
+    if (is_bound || bind_python()) return true;
+    if (!*USMRT_LIBPYTHON) return fail(USMRT_PYTHON " has no shared libpython");
+    // The loader opens an adapter with RTLD_LOCAL, which would hide a linked libpython from
+    // extension modules such as NumPy's.
+    if (!dlopen(USMRT_LIBPYTHON, RTLD_NOW | RTLD_GLOBAL)) return fail(dlerror());
+    return bind_python() || fail(lacks_function);
+}
+
 bool embed_python() {
-    if (!is_bound) {
-        if (!*USMRT_LIBPYTHON) return fail(USMRT_PYTHON " has no shared libpython");
-        // The loader opens an adapter with RTLD_LOCAL, which would hide a linked libpython from
-        // extension modules such as NumPy's.
-        if (!dlopen(USMRT_LIBPYTHON, RTLD_NOW | RTLD_GLOBAL)) return fail(dlerror());
-    }
     wchar_t* (*decode)(const char*, size_t*);
     void (*set_program_name)(const wchar_t*);
     void (*initialize)(int handle_signals);
     int* utf8_mode;
-    if (!bind_python() || !bind(decode, "Py_DecodeLocale") || !bind(utf8_mode, "Py_UTF8Mode") ||
+    if (!bind(decode, "Py_DecodeLocale") || !bind(utf8_mode, "Py_UTF8Mode") ||
         !bind(set_program_name, "Py_SetProgramName") || !bind(initialize, "Py_InitializeEx")) {
-        return fail("this version of libpython lacks a function that it needs");
+        return fail(lacks_function);
     }
     char* hosts_locale = strdup(setlocale(LC_CTYPE, nullptr));
     *utf8_mode = 1;
@@ -96,7 +101,8 @@ void finish() {
 }
 
 void start(const void* tables) {
-    const bool is_embedded = !(is_bound || bind_python()) || !python.is_initialized();
+    if (!load_python()) return;
+    const bool is_embedded = !python.is_initialized();
     if (is_embedded && !embed_python()) return;
     int gil = python.ensure_gil();
     server = python.import_module("usmrt.interop.unified_runtime.server");
@@ -119,7 +125,8 @@ void start(const void* tables) {
 
 Dispatch start_once(const void* tables) {
     // Before the GIL is first let go, while no other Python thread can be inside SYCL.
-    if (is_bound && python.is_initialized()) make_sycl_locks_release_gil();
+    const bool is_first = !has_been_called.exchange(true);
+    if (is_first && is_bound && python.is_initialized()) make_sycl_locks_release_gil();
     WithoutGil others_may_run;
     pthread_mutex_lock(&start_lock);
     if (!has_tried_to_start) {
