@@ -18,14 +18,15 @@ from numpy.lib.array_utils import byte_bounds
 from . import geometry, holds
 from .adapter import Command, Copy, Fill
 from .block import READ, WRITE, Use
+from .copying import assign
 from .errors import ArgumentError, PointerError
 from .event import Event
 from .heap import STAGING
 from .region import NDArray, Region, allocate
 from .scheduler import Scheduler, Target, Work, as_list
 
-_PIECE_BYTES = 4 << 20
-_PIECES_IN_FLIGHT = 64  # a longer copy waits for its early pieces, so staging stays bounded
+_PIECE_BYTES = 16 << 20
+_PIECES_IN_FLIGHT = 16  # a longer copy waits for its early pieces, so staging stays bounded
 _SEED_BYTES = 64 << 10
 
 
@@ -34,7 +35,8 @@ def copy(target: Target, destination: Region, source: Region, depends_on: Any) -
         uses = [written(destination), source.use(READ)]
         if not source.nbytes:
             return target.submit(Work(), depends_on)
-        if uses[0][0] is uses[1][0] and _overlap(destination.ghost(), source.ghost()):
+        may_overlap = uses[0][0] is uses[1][0] or uses[0][0] in uses[1][0].slab.aliases
+        if may_overlap and _overlap(destination.ghost(), source.ghost()):
             raise ArgumentError(
                 f"the copy's ranges overlap: {source.nbytes:,} bytes from {source.address:#x} "
                 f"to {destination.address:#x}"
@@ -142,8 +144,8 @@ def _fill_by_copying(work: Work, destination: Region, element: NDArray) -> None:
     pieces = geometry.pieces(ghost, ghost, _SEED_BYTES if is_contiguous else _PIECE_BYTES)
     first = next(pieces)[0]
     staging = _staging(destination, first)
-    seed = _raw(staging.ghost()).reshape(-1)
-    seed[...] = _raw(element)
+    seed = staging.ghost().reshape(-1)
+    assign(seed, element)
     commands: list[Command] = [*geometry.copies(first, staging.ghost())]
     if is_contiguous:
         done = first.nbytes
@@ -192,15 +194,6 @@ def _staging(beside: Region, like: NDArray) -> Region:
 
 def _deliver(destination: NDArray, staging: Region) -> None:
     assign(destination, staging.ghost())
-
-
-def assign(destination: NDArray, source: NDArray) -> None:
-    np.copyto(_raw(destination), _raw(source))
-
-
-def _raw(array: NDArray) -> NDArray:
-    """NumPy copies a struct field by field, which is slow and leaves out the padding."""
-    return array if array.dtype.names is None else array.view(f"V{array.itemsize}")
 
 
 def _pageable(beside: Region, array: NDArray, mode: int) -> Use:

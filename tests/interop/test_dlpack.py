@@ -249,6 +249,8 @@ def test_commands_on_overlapping_imports_are_ordered(q, kernels):
         gate.set()
     expected = [1] * 20 + [11] * 10 + [15] * 4 + [11] * 10 + [1] * 20
     assert usmrt.from_dlpack(data, q).to_host().tolist() == expected
+    with pytest.raises(usmrt.ArgumentError, match="overlap"):
+        q.copy(gap, middle[9:13])
 
 
 def test_an_import_is_held_for_its_work_and_no_longer(q, kernels):

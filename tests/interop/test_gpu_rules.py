@@ -6,6 +6,7 @@ With runtime migration it keeps the two copies apart, so a missing move or wait 
 import dataclasses
 import gc
 import importlib.util
+import random
 import weakref
 from collections import deque
 from pathlib import Path
@@ -67,8 +68,11 @@ class Theirs:
 
     def read(self):
         result = self.start_reading()
-        self.gpu.wait_event(0, self.record(), 1)
+        self.synchronize()
         return result
+
+    def synchronize(self):
+        self.gpu.wait_event(0, self.record(), 1)
 
     def record(self):
         event = self.gpu.create_event(0, False)
@@ -112,7 +116,7 @@ def gpu(request, migration):
 def q(gpu, migration):
     with usmrt.Context(gpu, migration=migration, check=False) as context:
         yield usmrt.Queue(context=context)
-        gpu.wait_event(0, Theirs(gpu, 0, 0).record(), 1)
+        Theirs(gpu, 0, 0).synchronize()
         for stream in gpu.streams.values():
             stream.clear()
 
@@ -266,6 +270,54 @@ def test_a_wrapped_stream_carries_the_queues_commands(gpu, q, kernels):
     theirs.fill(3)
     add(usmrt.Queue(context=q.context, stream=theirs.stream), kernels, a, 1)
     assert (theirs.read() == 4).all()
+
+
+def test_random_turns_agree_with_numpy(gpu, q, kernels):
+    chance, model = random.Random(gpu.random.random()), COUNT.copy()
+    a, exports, views = q.asarray(COUNT), [], []
+    for step in range(400):
+        start = chance.randrange(N)
+        part = slice(start, stop := chance.randrange(start, N) + 1)
+        value = chance.choice([0, 1, 0x01010101, step])
+        match chance.randrange(10), exports, views:
+            case 0, _, _:
+                exports.append(Theirs.from_dlpack(gpu, a))
+                del exports[:-2]
+            case 1, [_, *_], _:
+                del exports[0]
+            case 2, [_, *_], _:
+                exports[-1].fill(value, start, stop)
+                model[part] = value
+            case 3, [_, *_], _:
+                assert np.array_equal(exports[-1].read(), model)
+            case 4, _, _:
+                q.parallel_for(kernels["add"], stop - start, a[part], 1, stop - start)
+                model[part] += 1
+            case 5, _, _:
+                a[part] = model[part] = value
+            case 6, _, _:
+                assert np.array_equal(a[part].to_host(), model[part])
+            case 7, _, _:
+                views = [(part, a[part].numpy()), *views[: chance.randrange(2)]]
+            case 8, _, [_, *_]:
+                Theirs(gpu, 0, 0).synchronize()
+                q.wait()
+                assert np.array_equal(views[-1][1], model[views[-1][0]])
+                views[-1][1][0] = model[views[-1][0].start] = value
+                q.wait()
+            case 9, _, _:
+                views = []
+    assert np.array_equal(a.to_host(), model)
+
+
+def test_an_import_may_repeat_its_elements():
+    gpu, q = plain_queue()
+    theirs = Theirs.new(gpu)
+    theirs.fill(3, stop=1)
+    theirs.fill(4, start=1)
+    layout = {"shape": (3, 2), "strides": (0, 4)}
+    a = usmrt.from_dlpack(Described(theirs.__cuda_array_interface__ | layout), q)
+    assert a.to_host().tolist() == [[3, 4]] * 3
 
 
 def test_an_export_is_not_evicted_until_it_ends():

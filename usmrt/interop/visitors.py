@@ -61,13 +61,18 @@ class Visitors:
             if self._counts[block] > 1:
                 self._counts[block] -= 1
             elif block in self._counts:
+                self._close_access(block)
                 self._residency.end_visit(block)
-                self.forget(block)
+                self._residency.forget_visit(block)
 
     def forget(self, block: Block) -> None:
-        if self._counts.pop(block, None) is None:
-            return
-        self._residency.forget_visit(block)
+        """The block's allocation is over."""
+        if block in self._counts:
+            self._close_access(block)
+            self._residency.forget_visit(block)
+
+    def _close_access(self, block: Block) -> None:
+        del self._counts[block]
         access = self._accesses.pop(block)
         access.number = access.lane.submitted = access.lane.submitted + 1
         if not self._counts:
