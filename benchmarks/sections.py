@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import random
 import statistics
 import time
 import traceback
@@ -30,8 +31,9 @@ def race(contenders: Mapping[str, Contender], rounds: int) -> dict[str, float]:
     """Prints and gives median seconds. A warm-up round and a last one are checked, not timed."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     _check(contenders)
+    shuffled = random.Random(0).sample  # what ran just before decides how warm the caches are
     for _ in range(rounds):
-        for name, contender in contenders.items():
+        for name, contender in shuffled(list(contenders.items()), len(contenders)):
             started = time.perf_counter()
             contender.run()
             seconds[name].append(time.perf_counter() - started)
