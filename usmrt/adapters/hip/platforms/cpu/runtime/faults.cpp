@@ -73,10 +73,8 @@ static void on_fault(int signal, siginfo_t* info, void* context) {
         state->signal = signal;
         state->address = uintptr_t(info->si_addr);
         state->code = faulting_instruction(context);
-        sigset_t raised;
-        sigemptyset(&raised);
-        sigaddset(&raised, signal);
-        pthread_sigmask(SIG_UNBLOCK, &raised, nullptr);  // this handler never returns
+        // This handler never returns, which is what would restore the mask.
+        pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
         abandon_work();
     }
     const struct sigaction& earlier = earlier_actions[signal];
