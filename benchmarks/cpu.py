@@ -61,10 +61,10 @@ def make_case(name: str) -> Case:
         a, out = floats((n, n)), np.zeros((n, n), np.float32)
         out[1:-1, 1:-1] = a[1:-1, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:] + a[:-2, 1:-1] + a[2:, 1:-1]
         return Case((n // 64, n // 4), (64, 4), [a], n, 0.2 * out)
-    if name == "histogram":
-        n = 1 << 20
-        data = random.integers(0, 1 << 16, n, np.uint16)
-        counts = np.bincount(data, minlength=1 << 16).astype(np.uint32)
+    if name.startswith("histogram"):
+        n, bins = 1 << 20, 256 if name == "histogram" else 1 << 16
+        data = random.integers(0, bins, n, np.uint16)
+        counts = np.bincount(data, minlength=bins).astype(np.uint32)
         return Case((n // 256,), (256,), [data], n, counts)
     if name == "nbody":
         n = 4096
@@ -181,7 +181,7 @@ def serve(make: Callable[[], Any], pipe: Connection) -> None:
             return
         if request is not None:
             name, case = request
-            run, read = contender.prepare(name, case)
+            run, read = contender.prepare(name.removesuffix("64k"), case)
             run()
             tolerance = 1e-4 * np.abs(case.expected).max() if case.expected.dtype.kind == "f" else 0
             pipe.send(np.allclose(read(), case.expected, rtol=0, atol=tolerance))
@@ -257,7 +257,7 @@ def ratios(name: str, best: dict[str, float]) -> list[str]:
 
 
 def main() -> None:
-    names = ["axpy", "stencil", "histogram", "nbody", *BARRIER_KERNELS]
+    names = ["axpy", "stencil", "histogram", "histogram64k", "nbody", *BARRIER_KERNELS]
     cores = sorted(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="*", metavar="KERNEL", help=", ".join(names))
@@ -287,11 +287,11 @@ def main() -> None:
         sys.exit(1)
 
     quotients = ["usmrt/OpenCL", "usmrt/OpenMP", "1 thread/usmrt", "check/usmrt"]
-    headings = ["ms".ljust(9), *(label.rjust(7) for label in (*pipes, *quotients))]
+    headings = ["ms".ljust(12), *(label.rjust(7) for label in (*pipes, *quotients))]
     print("\n" + " | ".join(headings))
     for name in arguments.kernels or names:
         best = measure(name, pipes, arguments.rounds)
-        cells = [name.ljust(9), *(f"{seconds * 1e3:.2f}" for seconds in best.values())]
+        cells = [name.ljust(12), *(f"{seconds * 1e3:.2f}" for seconds in best.values())]
         cells += ratios(name, best)
         widths = map(len, headings)
         print(" | ".join(map(str.rjust, cells, widths)), flush=True)

@@ -189,6 +189,16 @@ __device__ T block_sum(T value, int& calls) {
     ++calls;
     return total;
 }
+template <int Rounds>
+__device__ void rotate(int* values) {
+    for (int round = 0; round < Rounds; ++round) {
+        __shared__ int s[1024];
+        s[RANK] = values[INDEX];
+        __syncthreads();
+        values[INDEX] = s[(RANK + 1) % SIZE];
+        __syncthreads();
+    }
+}
 __device__ int global_index() { return INDEX; }
 __device__ int odd_rank() {
     if (RANK % 2) return RANK;
@@ -200,6 +210,7 @@ KERNEL(split_barriers_in_functions) {
     int first = block_sum<int, 1024>(in[i], calls);
     out[i] = 1 + block_sum<int, 1024>(first % 7 + odd_rank(), calls);
     out[i] += calls;
+    rotate<2>(out);
 }
 
 KERNEL(split_cooperative_groups) {
@@ -281,8 +292,9 @@ KERNEL(loops_switch_and_inner_loops) {
     default: sum -= 3;
     }
     for (int k = 0; k < 8; ++k) {
+        const unsigned ahead = 2;
         if (in[i] % 8 == k) break;
-        sum += k;
+        sum += k + in[threadIdx.x + ahead] + ({ int half = sum / 2; half; });
     }
     assert(i >= 0);
     out[i] = sum;

@@ -43,7 +43,13 @@ _CODE = (
     "-fstack-clash-protection",  # a large frame may not step over a stack's guard page
     "-fno-asynchronous-unwind-tables",
 )
-_GCC = ("-fno-gnu-unique", "-fno-extern-tls-init", "-Wno-builtin-declaration-mismatch")
+_GCC = (
+    "-fno-gnu-unique",
+    "-fno-extern-tls-init",
+    "-Wno-builtin-declaration-mismatch",
+    "-fno-tree-loop-distribute-patterns",  # a row of a block is too short to pay for a memcpy call
+    "-fno-aggressive-loop-optimizations",  # split loops work out indices that they may not use
+)
 _CLANG = ("-Wno-unused-command-line-argument", "-Wno-pass-failed", "-fno-sanitize=undefined")
 
 # -Bsymbolic: the module's malloc and printf are its own, whatever the process has.

@@ -15,6 +15,7 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -30,6 +31,7 @@ from .splitter import Rewrite
 
 _PACKAGE = Path(__file__).parent
 _INCLUDE = _PACKAGE / "include"
+_PLAIN_TLS = "-mtls-dialect=gnu"
 _ENTERED_HEADER = re.compile(r'^# \d+ "(/[^"\\]*)" 1$', re.MULTILINE)  # not a system header
 
 
@@ -63,6 +65,9 @@ class CpuToolchain:
             with tempfile.TemporaryDirectory(prefix="usmrt-") as folder:
                 return self._build_in(Path(folder), unit)
         except CompileError as error:
+            # With descriptors, g++ 12 can fold a wrapped index of dead code into a 32-bit offset.
+            if "R_X86_64_DTPOFF32" in error.log and _PLAIN_TLS not in unit.options:
+                return self.compile(replace(unit, options=(*unit.options, _PLAIN_TLS)))
             raise name_what_is_missing(error, unit.file_name) from None
         except OSError as error:
             raise CompileError(f"cannot compile {unit.file_name}: {error}") from None

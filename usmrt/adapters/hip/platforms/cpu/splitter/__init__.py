@@ -2,9 +2,11 @@
 
     program, reader   libclang's tree of the preprocessed source, as nodes that keep their text
     inlining, usage   calls with barriers are put in place; writes and escapes are found
+    lifetimes         a reused variable becomes several
     uniformity        what all threads of a block do alike
     planning          cuts at barriers; span_planning then moves guards and loops outwards
     storage, probing  what each thread keeps between loops; where a loop has to be cut short
+    merging, atomics  two savings that only some kernels allow
     emission          prints the result, which split.h supports
 
 The original kernel stays in the program. Whatever cannot be proved leaves it to run instead.
@@ -12,6 +14,7 @@ The original kernel stays in the program. Whatever cannot be proved leaves it to
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -78,4 +81,5 @@ def rewrite(text: str, unit: Unit, macros: Mapping[str, str]) -> Rewrite:
 
 
 def _file_name(runner: str) -> str:
-    return runner.rpartition("::")[2].rpartition("<")[2].removesuffix(">")
+    """The name of the runner's own function, which is its last word."""
+    return str(re.findall(r"\w+", runner)[-1])

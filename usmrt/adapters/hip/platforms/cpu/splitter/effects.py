@@ -20,6 +20,7 @@ class Effect(Flag):
     BARRIER = auto()
     ORDERED = auto()  # an atomic, a fence, a volatile access or output: order among threads shows
     POSITION = auto()  # code outside the kernel's own text reads threadIdx
+    BLOCK = auto()  # such code reads blockIdx, or uses __shared__ memory
     STORE = auto()  # a function that it calls writes to more than its own variables
     LOAD = auto()  # it calls a function that may read memory
     STACK = auto()  # such a function keeps something in memory, which lanes must not share
@@ -110,6 +111,8 @@ def _of_builtin(use: Cursor, line: int) -> Effect:
         return Effect.POSITION | Effect.STORE
     if name in _READS_POSITION:
         return Effect.POSITION
+    if name in ("blockIdx", "group_index"):
+        return Effect.BLOCK
     if _ORDERED.fullmatch(name):
         return Effect.ORDERED | Effect.STORE
     if name == "__ldg":
@@ -130,6 +133,8 @@ def _of_declaration(declaration: Cursor, line: int) -> Effect:
             effect |= _of_builtin(cursor, line)
         if kind.is_expression() and cursor.type.get_canonical().is_volatile_qualified():
             effect |= Effect.ORDERED
+        if kind == Kind.VAR_DECL and "shared" in marks_of(cursor):
+            effect |= Effect.BLOCK
         is_write = kind == Kind.COMPOUND_ASSIGNMENT_OPERATOR or operator in ("=", "++", "--")
         if is_write and not _is_own_variable(next(cursor.get_children())):
             effect |= Effect.STORE

@@ -21,6 +21,7 @@ from .steps import (
     Stride,
     Survivors,
     Threads,
+    every,
     pieces,
 )
 from .storage import SLOT, find_kept
@@ -46,10 +47,17 @@ class Emitter:
         self._numbers = itertools.count()
         self._latches: list[str] = []  # where `continue` goes, for each open loop
 
-    def body(self) -> Lines:
+    def merged_width(self) -> int:
+        """How many threads a row of merged blocks may have."""
+        if self._kept:
+            return 256  # their variables stay in the first-level cache
+        return 1024 if any(isinstance(step, Stride) for step in every(self._steps)) else 16384
+
+    def body(self, is_merged: bool) -> Lines:
         yield "using namespace usmrt::split;"
         yield "const uint3 usmrt_block_index = blockIdx;"
         yield "const dim3 usmrt_block_size = blockDim, usmrt_grid_size = gridDim;"
+        yield f"const int usmrt_row_pitch = {0 if is_merged else 'usmrt_worker.width'};"
         for kept in self._kept.values():
             yield from kept.arrays()
         if self._has_exits:
@@ -119,8 +127,8 @@ class Emitter:
     def _threads(self, threads: Threads) -> Lines:
         span = self._name("span")
         yield "for (Row usmrt_row{}; usmrt_row.z < usmrt_block_size.z;"
-        yield "     usmrt_row.advance(usmrt_block_size)) {"
-        yield f"const Span {span} = whole_row(usmrt_block_size);"
+        yield "     usmrt_row.advance(usmrt_block_size, usmrt_row_pitch)) {"
+        yield f"const Span {span} = whole_row(usmrt_worker.width);"
         yield from self._sequence(
             [Survivors(threads.body)] if self._has_exits else threads.body, span
         )

@@ -125,11 +125,13 @@ class Inliner:
         memory = [node for node in walk(*body) if node.kind == Kind.VAR_DECL and _is_memory(node)]
         if not memory:
             return body
-        is_shared = all("__shared__" in str(node.parts[0]) for node in memory)
-        if not has_barrier or not is_shared or any(node not in body for node in memory):
+        if not has_barrier or not all("__shared__" in str(node.parts[0]) for node in memory):
             raise Unsplittable(f"{refusal} has a static variable")
+        is_repeated = function.get_usr() in self._statics
+        if is_repeated and any(node not in body for node in memory):
+            raise Unsplittable(f"{refusal} is called twice and has a nested __shared__ variable")
         statics = [node for node in body if is_static(node)]
-        if function.get_usr() not in self._statics:
+        if not is_repeated:
             declared = {node.variable for node in statics}
             self._statics[function.get_usr()] = {
                 offset: variable
@@ -145,7 +147,7 @@ def _may_skip_operands(node: Node) -> bool:
 
 
 def _changes_state(node: Node, effect: Effect) -> bool:
-    return is_assignment(node) or bool(effect & ~Effect.LOAD)
+    return is_assignment(node) or bool(effect & (Effect.BARRIER | Effect.ORDERED | Effect.STORE))
 
 
 def _definition(node: Node) -> Cursor | None:

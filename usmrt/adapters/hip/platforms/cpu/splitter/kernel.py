@@ -7,15 +7,18 @@ from typing import NamedTuple
 from ......compiler.declarations import qualified_name
 from ......compiler.layouts import spelling
 from ......compiler.parsing import Cursor, Kind, is_inline_namespace, kind_of
+from .atomics import cheapen
 from .effects import Effect, Effects
 from .emission import Emitter
 from .inlining import Inliner
+from .lifetimes import separate_lifetimes
+from .merging import can_merge
 from .planning import Planner
 from .program import Program
 from .reader import Names, Reader, integer_of
 from .steps import pieces
 from .syntax import Node, Role, Unsplittable, Variable, compound, declare, walk
-from .usage import find_uses, is_static, separate_lifetimes
+from .usage import find_uses, is_static
 from .variation import Variation
 
 
@@ -44,20 +47,26 @@ def split(program: Program, index: int) -> Runner:
 
     variation = Variation(effects)
     steps = Planner(body, effects, variation).plan()
+    is_merged = can_merge(body, steps, effects, names.builtins)
+    sum_type = cheapen(body, effects)
     emitter = Emitter(steps, effects, variation, program.layouts)
     name = f"usmrt_split_{index}"
-    declared = (f"usmrt::Same<{spelling(item.type)}> {item.name}" for item in parameters)
+    declared = [f"usmrt::split::Worker<{sum_type or 'void'}>& usmrt_worker"]
+    declared += [f"usmrt::Same<{spelling(item.type)}> {item.name}" for item in parameters]
     opening, closing = _namespaces(kernel)
     lines = [
         opening,
         f"inline __attribute__((always_inline)) void {name}({', '.join(declared)}) {{",
-        *emitter.body(),
+        *emitter.body(is_merged),
         "}" + closing,
     ]
     prefix = qualified_name(kernel).removesuffix(kernel.spelling)
     loops = [emitter.is_simd(piece) for piece in pieces(steps)]
     note = _note(Effect.BARRIER in effects.of(body), loops)
-    return Runner(f"usmrt::split::run_blocks<{prefix}{name}>", "\n".join(lines), note)
+    note += "; neighbouring blocks run as one" * is_merged
+    note += "; its last atomic adds are gathered" * (sum_type is not None)
+    width = emitter.merged_width() if is_merged else 0
+    return Runner(f"usmrt::split::run_blocks<{width}, {prefix}{name}>", "\n".join(lines), note)
 
 
 def _require_readable(program: Program, kernel: Cursor) -> None:

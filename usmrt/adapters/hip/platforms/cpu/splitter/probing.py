@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ......compiler.parsing import Kind
-from .syntax import CASTS, Integer, Node, Role, Variable, mentioned, render, stripped, walk
-from .usage import is_pointer
+from .syntax import CASTS, Integer, Node, Role, Variable, mentioned, render, walk
+from .usage import is_in_shared_variable, is_pointer
 from .variation import Variation, is_thread_x
 
 LANE = "usmrt_lane"
@@ -76,7 +76,8 @@ class Probe:
     def regularise(self, statements: Sequence[Node]) -> tuple[list[str], dict[Node, str]]:
         """Lines to run before a loop, and the text that replaces some nodes inside it."""
         roots = [*recomputed(*statements), *statements]
-        sites = [site for root in roots for site in self._sites(root)]
+        inner = {node.variable for node in walk(*statements) if node.kind == Kind.VAR_DECL}
+        sites = [site for root in roots for site in self._sites(root, inner)]
         lines, replaced = self.opening(*(node for node, _ in sites)), {}
         for index, (node, use) in enumerate(sites):
             name, first = f"usmrt_first_{index}", self.value(node)
@@ -100,13 +101,14 @@ class Probe:
             return text
         return f"{self._span}.steady<{self._variation.slope(node)}>({text})"
 
-    def _sites(self, parent: Node) -> Iterator[tuple[Node, str]]:
+    def _sites(self, parent: Node, inner: set[Variable | None]) -> Iterator[tuple[Node, str]]:
+        """`inner` are the variables that do not exist before the loop."""
         for node in parent.children:
             use = self._use(node, parent)
-            if use is not None and self._variation.is_cheap(node):
+            if use and self._variation.is_cheap(node) and inner.isdisjoint(mentioned(node)):
                 yield node, use
             else:
-                yield from self._sites(node)
+                yield from self._sites(node, inner)
 
     def _use(self, node: Node, parent: Node) -> str | None:
         """How the loop is to see a node, if it is one that a compiler would stumble on."""
@@ -119,7 +121,7 @@ class Probe:
         if node.integer != _UNSIGNED:
             return None
         if parent.kind == Kind.ARRAY_SUBSCRIPT_EXPR:
-            return "shared" if _is_shared_array(parent.children[0]) else "long"
+            return "shared" if is_in_shared_variable(parent) else "long"
         if parent.operator in ("+", "-") and is_pointer(parent.type):
             return "long"
         if parent.integer is not None and _widens(parent):
@@ -132,14 +134,3 @@ def _widens(node: Node) -> bool:
         return False
     narrow = node.children[0].integer
     return narrow is not None and narrow.bits < node.integer.bits
-
-
-def _is_shared_array(base: Node) -> bool:
-    base = stripped(base)
-    is_array = base.type is not None and base.type.spelling.endswith("]")
-    if is_array and base.kind == Kind.ARRAY_SUBSCRIPT_EXPR:
-        return _is_shared_array(base.children[0])
-    variable = base.variable
-    if not is_array or variable is None or variable.declaration is None:
-        return False
-    return "__shared__" in str(variable.declaration.parts[0])

@@ -29,6 +29,7 @@ from ......compiler.parsing import (
 )
 from .program import Program, constant
 from .syntax import (
+    JUMPS,
     Integer,
     Node,
     Part,
@@ -37,6 +38,7 @@ from .syntax import (
     Variable,
     compound,
     statement,
+    walk,
 )
 
 _binary_kind = bind("clang_getCursorBinaryOperatorKind", ctypes.c_int, cindex.Cursor)
@@ -52,7 +54,6 @@ _NOT_HANDLED = {
     Kind.GOTO_STMT: "a goto",
     Kind.LABEL_STMT: "a label",
     Kind.INDIRECT_GOTO_STMT: "a goto",
-    Kind.StmtExpr: "a statement expression",
     Kind.UNEXPOSED_DECL: "a structured binding",
     Kind.NOT_IMPLEMENTED: "a construct that libclang does not name",
     Kind.ENUM_DECL: "a local enum",
@@ -199,6 +200,8 @@ class Reader:
         elif kind == Kind.MEMBER_REF_EXPR and children:
             between = self._text[_extent(children[0].cursor)[1] : end].lstrip()
             node.operator = ("->" if between.startswith("->") else ".") + cursor.spelling
+        elif kind == Kind.StmtExpr and any(item.kind in JUMPS for item in walk(node)):
+            raise self._refuse(cursor, "a jump inside an expression")
         elif kind == Kind.RETURN_STMT:
             node.parts = ["return"] if not children else ["return ", children[0]]
         return node

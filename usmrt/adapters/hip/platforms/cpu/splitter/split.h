@@ -4,6 +4,8 @@
 
 namespace usmrt::split {
 
+constexpr unsigned max_row_threads = 16384;  // of merged blocks
+
 template <class T> struct WithoutQualifiers : Identity<T> {};
 template <class T> struct WithoutQualifiers<const T> : Identity<T> {};
 template <class T> struct WithoutQualifiers<T&> : WithoutQualifiers<T> {};
@@ -44,8 +46,8 @@ struct Row {
 
     USMRT_INLINE uint3 thread(int x) const { return {unsigned(x), y, z}; }
     USMRT_INLINE long slot(int x) const { return first_slot + x; }
-    USMRT_INLINE void advance(const dim3& block) {
-        first_slot += block.x;
+    USMRT_INLINE void advance(const dim3& block, int pitch) {
+        first_slot += pitch;
         if (++y == block.y) {
             y = 0;
             ++z;
@@ -61,7 +63,7 @@ struct Span {
     int begin, end;
 
     USMRT_INLINE int size() const {
-        if (end - begin < 1 || end - begin > int(max_block_threads)) {
+        if (end - begin < 1 || end - begin > int(max_row_threads)) {
             __builtin_unreachable();
         }
         return end - begin;
@@ -115,11 +117,11 @@ private:
     }
 };
 
-USMRT_INLINE Span whole_row(const dim3& block) {
-    if (block.x < 1 || block.x > max_block_threads) {
+USMRT_INLINE Span whole_row(unsigned width) {
+    if (width < 1 || width > max_row_threads) {
         __builtin_unreachable();
     }
-    return {0, int(block.x)};
+    return {0, int(width)};
 }
 
 // Which threads of a block have returned.
@@ -187,9 +189,106 @@ private:
     Entry entries_[max_block_threads];  // the spans are disjoint
 };
 
-template <auto RunBlock>
+template <class T>
+USMRT_INLINE T add_in_block(T* address, Same<T> value) {
+    const T old = *address;
+    if constexpr (is_floating<T>) {
+        __asm__ volatile("" : "+g"(value));  // rounded before it is added, as in an atomic
+        *address = old + value;
+    } else {
+        *address = T(uint64_t(old) + uint64_t(value));
+    }
+    return old;
+}
+
+// What lasts from one block to the next. Sum is the type of the atomic adds that may wait.
+template <class Sum>
+class Worker {
+public:
+    unsigned width;  // threads in a row: blockDim.x, or a multiple of it if blocks are merged
+
+    USMRT_INLINE explicit Worker(uint64_t threads) : is_gathering_(threads >= 4 * capacity) {
+        for (unsigned index = 0; is_gathering_ && index < capacity; ++index) {
+            addresses_[index] = vacant();
+        }
+    }
+
+    USMRT_INLINE void add_later(Sum* address, Sum value) {
+        if (!is_gathering_) {
+            atomicAdd(address, value);
+            return;
+        }
+        const unsigned index = uintptr_t(address) / sizeof(Sum) % capacity;
+        if (addresses_[index] == address) {
+            sums_[index] += value;
+            return;
+        }
+        send(index);
+        addresses_[index] = address;
+        sums_[index] = value;
+        if (--misses_left_ == 0) {
+            finish();  // the addresses are too many for gathering to pay
+        }
+    }
+
+    USMRT_INLINE void finish() {
+        for (unsigned index = 0; is_gathering_ && index < capacity; ++index) {
+            send(index);
+        }
+        is_gathering_ = false;
+    }
+
+private:
+    static constexpr unsigned capacity = 1024;
+
+    // Not null, since an add through a null pointer must fault.
+    USMRT_INLINE static Sum* vacant() { return reinterpret_cast<Sum*>(~uintptr_t(0)); }
+
+    USMRT_INLINE void send(unsigned index) {
+        if (addresses_[index] != vacant()) {
+            atomicAdd(addresses_[index], Sum(sums_[index]));
+        }
+    }
+
+    bool is_gathering_;
+    unsigned misses_left_ = 2 * capacity;
+    Sum* addresses_[capacity];
+    uint64_t sums_[capacity];
+};
+
+template <>
+class Worker<void> {
+public:
+    unsigned width;
+
+    USMRT_INLINE explicit Worker(uint64_t) {}
+    USMRT_INLINE void finish() {}
+};
+
+template <unsigned MergedWidth, auto RunBlock, class Sum, class... Parameters>
+USMRT_INLINE void run_each(const Blocks& blocks, void (*)(Worker<Sum>&, Parameters...)) {
+    const Index size = blocks.block;
+    const unsigned most = MergedWidth > size.x ? MergedWidth / size.x : 1;
+    uint64_t left = blocks.last - blocks.first;
+    unsigned covered = 0;  // blocks that an earlier call has run
+    Worker<Sum> worker(left * size.x * size.y * size.z);
+    void (*const signature)(Parameters...) = nullptr;
+    for_each_block(signature, blocks, [&](Parameters&... arguments) {
+        if (covered == 0) {
+            covered = MergedWidth ? min(min(most, gridDim.x - blockIdx.x), left) : 1;
+            left -= covered;
+            worker.width = covered * size.x;
+            RunBlock(worker, arguments...);
+        }
+        --covered;
+    });
+    worker.finish();
+}
+
+// A MergedWidth of 0 runs blocks one by one.
+template <unsigned MergedWidth, auto RunBlock>
 __attribute__((flatten)) void run_blocks(const Blocks& blocks) {
-    for_each_block(RunBlock, blocks, [](auto&... arguments) { RunBlock(arguments...); });
+    run_each<MergedWidth, RunBlock>(blocks, RunBlock);
 }
 
 }  // namespace usmrt::split

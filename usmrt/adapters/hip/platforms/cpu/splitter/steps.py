@@ -103,9 +103,12 @@ def branches(step: Step) -> list[list[Step]]:
     return [] if isinstance(step, Once | Piece) else [step.body]
 
 
-def pieces(steps: Sequence[Step]) -> Iterator[Piece]:
+def every(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:
-        if isinstance(step, Piece):
-            yield step
+        yield step
         for branch in branches(step):
-            yield from pieces(branch)
+            yield from every(branch)
+
+
+def pieces(steps: Sequence[Step]) -> Iterator[Piece]:
+    return (step for step in every(steps) if isinstance(step, Piece))

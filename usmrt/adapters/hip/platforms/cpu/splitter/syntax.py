@@ -128,9 +128,12 @@ def is_assignment(node: Node) -> bool:
     return node.kind == Kind.COMPOUND_ASSIGNMENT_OPERATOR or node.operator in ("=", "++", "--")
 
 
-def has_cases(block: Node) -> bool:
-    """Whether a switch can jump into the middle of a compound."""
-    return any(node.kind in (Kind.CASE_STMT, Kind.DEFAULT_STMT) for node in walk(block))
+def has_cases(node: Node) -> bool:
+    """Whether a switch around it can jump into its middle."""
+    if node.kind in (Kind.CASE_STMT, Kind.DEFAULT_STMT):
+        return True
+    is_closed = node.kind == Kind.SWITCH_STMT or node.type is not None
+    return not is_closed and any(map(has_cases, node.children))
 
 
 def may_return(*roots: Node) -> bool:

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from clang.cindex import TypeKind
 
-from ......compiler.layouts import Layouts, Unresolved, is_const, is_reference, spelling, type_kind
-from ......compiler.parsing import Kind, Type, is_builtin, kind_of
+from ......compiler.layouts import Layouts, Unresolved, is_const, is_reference, type_kind
+from ......compiler.parsing import Kind, Type, is_builtin, kind_of, marks_of
 from .program import constant
-from .reader import Names
 from .syntax import (
-    EXPRESSION_STATEMENT,
     Node,
     Role,
     Variable,
-    declare,
-    has_cases,
     is_assignment,
     mentioned,
     render,
+    stripped,
     walk,
 )
 
@@ -32,6 +27,16 @@ def is_scalar(canonical: Type) -> bool:
 
 def is_pointer(canonical: Type | None) -> bool:
     return canonical is not None and type_kind(canonical) == TypeKind.POINTER.value
+
+
+def is_in_shared_variable(node: Node) -> bool:
+    """Whether it is a __shared__ variable or a part of one, reached through no pointer."""
+    node = stripped(node)
+    if node.kind == Kind.ARRAY_SUBSCRIPT_EXPR or node.operator.startswith("."):
+        whole = stripped(node.children[0])
+        return not is_scalar(whole.type) and is_in_shared_variable(whole)
+    target = node.cursor.referenced if node.kind == Kind.DECL_REF_EXPR and node.cursor else None
+    return target is not None and "shared" in marks_of(target)
 
 
 def is_static(node: Node) -> bool:
@@ -142,66 +147,3 @@ def _may_keep(call: Node, layouts: Layouts) -> bool:
 
 def _referent(passed: Type) -> Type:
     return passed.get_pointee() if is_pointer(passed) or is_reference(passed) else passed
-
-
-def separate_lifetimes(body: Node, names: Names) -> None:
-    """Gives `int i; for (i = 0; ...) ...; i = threadIdx.x; ...` a new variable at each `i =`.
-
-    C-style code then has counters and indices that can each be judged alone.
-    """
-    for declaration in [node for node in walk(body) if node.kind == Kind.VAR_DECL]:
-        old = declaration.variable
-        assert old is not None
-        is_deduced = "auto" in str(declaration.parts[0]) or "decltype" in str(declaration.parts[0])
-        if old.escapes or old.role != Role.THREAD or is_deduced or not is_scalar(old.type):
-            continue
-        try:
-            lifetimes = list(_lifetimes(body, old))
-        except _ReadsEarlierValue:
-            continue
-        for start, *rest in lifetimes:
-            new = names.fresh(old.name, old.type)
-            for node in walk(*rest):
-                node.parts = [new if part is old else part for part in node.parts]
-                node.variable = new if node.variable is old else node.variable
-            replacement = declare(new, spelling(old.type), start.children[0].children[1])
-            vars(start).update(vars(replacement))
-            new.declaration = start
-
-
-class _ReadsEarlierValue(Exception):
-    pass
-
-
-def _lifetimes(node: Node, variable: Variable) -> Iterator[list[Node]]:
-    """Runs of statements that start by setting the variable, and that cover all its uses."""
-    if node is variable.declaration or variable not in mentioned(node):
-        return
-    if node.parts or (node.kind == Kind.COMPOUND_STMT and has_cases(node)):
-        raise _ReadsEarlierValue
-    items = node.children
-    if node.kind == Kind.FOR_STMT:
-        if variable in mentioned(items[2]) and not any(
-            _sets(s, variable) for s in items[0].children
-        ):
-            raise _ReadsEarlierValue
-        items = [*items[0].children, *items[1:]]
-    current: list[Node] = []
-    for item in items:
-        if _sets(item, variable):
-            if current:
-                yield current
-            current = [item]
-        elif current:
-            current.append(item)
-        else:
-            yield from _lifetimes(item, variable)
-    if current:
-        yield current
-
-
-def _sets(node: Node, variable: Variable) -> bool:
-    if node.kind != EXPRESSION_STATEMENT or not node.children or node.children[0].operator != "=":
-        return False
-    target, value = node.children[0].children
-    return target.variable is variable and variable not in mentioned(value)

@@ -12,6 +12,7 @@ from .usage import is_pointer
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
+_IMPURE = Effect.BARRIER | Effect.ORDERED | Effect.POSITION | Effect.STORE
 _MAX_SLOPE = 2**16
 _LITERALS = (
     Kind.INTEGER_LITERAL,
@@ -46,7 +47,7 @@ class Variation:
     def is_pure(self, node: Node) -> bool:
         """Whether one node only computes a value, from its operands or from memory."""
         is_operation = node.kind in _OPERATIONS and not is_assignment(node)
-        return is_operation and not self._effects.of_one(node) & ~(Effect.LOAD | Effect.STACK)
+        return is_operation and not self._effects.of_one(node) & _IMPURE
 
     def reads_memory(self, *roots: Node) -> bool:
         return any(self._reads_memory(node) for node in walk(*roots))
