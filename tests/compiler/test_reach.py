@@ -65,3 +65,15 @@ def test_calls_are_followed(kernels, name, uses_atomics, variables):
 
 def test_a_pointer_in_a_static_local_is_reported(kernels):
     assert [name for name, kernel in kernels.items() if kernel.has_hidden_pointers] == ["stashes"]
+
+
+def test_common_intrinsics_leave_no_doubt(toolchain):
+    text = """
+    #include <cmath>
+    #include <hip/hip_fp16.h>
+    __global__ void k(half* p, float4* v) {
+        float x = std::exp(__half2float(__hadd(p[0], p[1]))) + __fdividef(1, rsqrtf(v->x));
+        v[1] = v[0] * make_float4(x, min(x, 1.0f), __popc(threadIdx.x), __shfl_down(x, 1));
+        assert(x < FLT_MAX);
+    }"""
+    assert not build(Source.load(text), toolchain).kernels["k"].uses_atomics

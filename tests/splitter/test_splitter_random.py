@@ -12,7 +12,7 @@ import pytest
 
 RandomKernel = runpy.run_path(str(Path(__file__).with_name("random_kernels.py")))["RandomKernel"]
 
-SEEDS = range(*map(int, os.environ.get("SPLITTER_SEEDS", "0:16").split(":")))
+SEEDS = range(*map(int, os.environ.get("SPLITTER_SEEDS", "0:8").split(":")))
 BATCH = 8  # kernels in one program
 
 

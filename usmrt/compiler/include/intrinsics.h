@@ -41,6 +41,9 @@ USMRT_ATOMIC(atomicAdd) USMRT_ATOMIC(atomicSub) USMRT_ATOMIC(atomicExch) USMRT_A
 USMRT_ATOMIC(atomicMax) USMRT_ATOMIC(atomicInc) USMRT_ATOMIC(atomicDec) USMRT_ATOMIC(atomicCAS)
 USMRT_ATOMIC(atomicAnd) USMRT_ATOMIC(atomicOr) USMRT_ATOMIC(atomicXor)
 USMRT_LIKE_POINTEE(unsafeAtomicAdd) USMRT_LIKE_POINTEE(safeAtomicAdd)
+USMRT_LIKE_POINTEE(unsafeAtomicMin) USMRT_LIKE_POINTEE(safeAtomicMin)
+USMRT_LIKE_POINTEE(unsafeAtomicMax) USMRT_LIKE_POINTEE(safeAtomicMax)
+USMRT_GIVES(void, atomicAddNoRet)
 
 // clang makes these into nodes that libclang does not name, so they become calls instead.
 USMRT_LIKE_POINTEE(usmrt_atomic)
@@ -117,31 +120,12 @@ USMRT_GIVES(float, __cosf) USMRT_GIVES(float, __sinf) USMRT_GIVES(float, __tanf)
 USMRT_GIVES(float, __expf) USMRT_GIVES(float, __exp10f) USMRT_GIVES(float, __logf)
 USMRT_GIVES(float, __log2f) USMRT_GIVES(float, __log10f) USMRT_GIVES(float, __powf)
 USMRT_GIVES(float, __fdividef) USMRT_GIVES(float, fdividef) USMRT_GIVES(float, __saturatef)
-USMRT_GIVES(void, __sincosf)
-
-#define USMRT_ROUNDED(result, name)                                                                \
-    USMRT_GIVES(result, name##_rn) USMRT_GIVES(result, name##_rz)                                  \
-    USMRT_GIVES(result, name##_ru) USMRT_GIVES(result, name##_rd)
-USMRT_ROUNDED(float, __fadd) USMRT_ROUNDED(float, __fsub) USMRT_ROUNDED(float, __fmul)
-USMRT_ROUNDED(float, __fdiv) USMRT_ROUNDED(float, __fmaf) USMRT_ROUNDED(float, __frcp)
-USMRT_ROUNDED(float, __fsqrt) USMRT_ROUNDED(float, __frsqrt) USMRT_ROUNDED(float, __int2float)
-USMRT_ROUNDED(float, __uint2float) USMRT_ROUNDED(float, __double2float)
-USMRT_ROUNDED(double, __dadd) USMRT_ROUNDED(double, __dsub) USMRT_ROUNDED(double, __dmul)
-USMRT_ROUNDED(double, __ddiv) USMRT_ROUNDED(double, __fma) USMRT_ROUNDED(double, __dsqrt)
-USMRT_ROUNDED(int, __float2int) USMRT_ROUNDED(int, __double2int)
-USMRT_ROUNDED(unsigned, __float2uint) USMRT_ROUNDED(__half, __float2half)
-
-USMRT_GIVES(__half, __float2half) USMRT_GIVES(float, __half2float)
-USMRT_GIVES(__hip_bfloat16, __float2bfloat16) USMRT_GIVES(float, __bfloat162float)
-USMRT_GIVES(__half2, __floats2half2_rn) USMRT_GIVES(__half2, __float2half2_rn)
-USMRT_GIVES(__half2, __halves2half2) USMRT_GIVES(__half2, make_half2)
-USMRT_GIVES(float2, __half22float2) USMRT_GIVES(float, __low2float) USMRT_GIVES(float, __high2float)
-USMRT_LIKE_FIRST(__hadd) USMRT_LIKE_FIRST(__hsub) USMRT_LIKE_FIRST(__hmul) USMRT_LIKE_FIRST(__hdiv)
-USMRT_LIKE_FIRST(__hfma) USMRT_LIKE_FIRST(__hneg) USMRT_LIKE_FIRST(__habs) USMRT_LIKE_FIRST(__hmin)
-USMRT_LIKE_FIRST(__hmax) USMRT_LIKE_FIRST(__hadd2) USMRT_LIKE_FIRST(__hsub2)
-USMRT_LIKE_FIRST(__hmul2) USMRT_LIKE_FIRST(__hfma2) USMRT_LIKE_FIRST(hsqrt) USMRT_LIKE_FIRST(hexp)
-USMRT_GIVES(bool, __heq) USMRT_GIVES(bool, __hne) USMRT_GIVES(bool, __hlt) USMRT_GIVES(bool, __hle)
-USMRT_GIVES(bool, __hgt) USMRT_GIVES(bool, __hge) USMRT_GIVES(bool, __hisnan)
+USMRT_GIVES(void, __sincosf) USMRT_GIVES(void, sincospi) USMRT_GIVES(void, sincospif)
+USMRT_GIVES(unsigned, umin) USMRT_GIVES(unsigned, umax) USMRT_GIVES(long long, llmin)
+USMRT_GIVES(long long, llmax) USMRT_GIVES(unsigned long long, ullmin)
+USMRT_GIVES(unsigned long long, ullmax) USMRT_GIVES(unsigned, __funnelshift_lc)
+USMRT_GIVES(unsigned, __funnelshift_rc) USMRT_GIVES(int, __double2hiint)
+USMRT_GIVES(int, __double2loint) USMRT_GIVES(double, __hiloint2double)
 
 namespace cooperative_groups {
 struct thread_group {

@@ -18,3 +18,4 @@
 #include "standard.h"
 #include "vectors.h"
 #include "intrinsics.h"
+#include "numbers.h"
