@@ -103,6 +103,17 @@ def test_a_numpy_array_can_relay_data_with_no_wait(q):
     assert only(second) == 3
 
 
+@rule(3)
+def test_copies_into_one_numpy_array_land_in_order_and_before_a_host_task(q, new_queue):
+    other, out, seen = new_queue(), np.zeros(1 << 16, np.int32), []
+    first, second = (ints(q, value, out.size, "device") for value in (1, 2))
+    q.copy(out, first)
+    other.copy(out, second)
+    other.host_task(lambda: seen.append(only(out))).wait()
+    q.wait()
+    assert (seen, only(out)) == ([2], 2)
+
+
 @rule(4)
 def test_a_copy_within_the_device_does_not_block_the_host(q, hold):
     a, b = ints(q, 1, 1 << 18, "device"), ints(q, 0, 1 << 18, "device")
@@ -187,3 +198,16 @@ def test_a_value_that_does_not_fit_is_refused(q, value):
     with pytest.raises(usmrt.ArgumentError, match=str(value)):
         q.fill(a, value)
     assert only(a) == 0
+
+
+@rule(6)
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [("M8[s]", np.datetime64("2020-01-01")), ("m8[ms]", np.timedelta64(3, "s")), ("S3", b"ab"),
+     ("U3", "ab"), ("g", 2)],
+    ids=["date", "duration", "bytes", "text", "long double"],
+)  # fmt: skip
+def test_a_fill_converts_its_value_as_an_assignment_does(q, dtype, value):
+    a = q.zeros(3, dtype)
+    q.fill(a, value)
+    assert np.array_equal(a.to_host(), np.full(3, value, dtype))

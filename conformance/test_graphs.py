@@ -187,6 +187,20 @@ def test_a_replay_is_ordered_by_what_it_reads_and_writes(q, k, new_queue, hold):
     assert (only(a), only(b)) == (4, 12)
 
 
+@rule(4)
+def test_a_replay_waits_for_events_named_in_the_capture_or_at_the_replay(q, new_queue, hold):
+    first, second, a, b = new_queue(), new_queue(), ints(q), ints(q)
+    with second.capture() as plain:
+        second.fill(b, 2)
+    second.replay(plain).wait()
+    with hold(q) as gate:
+        with first.capture() as following:
+            first.host_task(lambda: a.__setitem__(..., 1), depends_on=gate)
+        assert is_held(first.replay(following), second.replay(plain, depends_on=gate))
+    first.wait()
+    assert (only(a), only(b)) == (1, 2)
+
+
 @rule(5)
 @needs("kernels")
 def test_a_graph_holds_its_memory_and_its_kernels(q):
@@ -203,6 +217,20 @@ def test_a_graph_holds_its_memory_and_its_kernels(q):
     assert live_allocations(q.context) == 2
     with pytest.raises(usmrt.DeviceError, match="closed"):
         q.replay(graph)
+
+
+@rule(5)
+@pytest.mark.parametrize("way", ["fill", "copy"])
+def test_a_graph_holds_the_arrays_whose_pointers_it_stores(q, way):
+    row, table = ints(q), q.zeros(1, usmrt.pointer)
+    address, origin = row.device_ptr, q.asarray([row])
+    with q.capture() as graph:
+        q.fill(table, row) if way == "fill" else q.copy(table, origin)
+    del row, origin
+    table[0] = None
+    q.replay(graph)
+    assert table[0] == address
+    assert q.context.pointer_info(address) is not None
 
 
 @rule(5)
@@ -246,6 +274,17 @@ def test_device_memory_dropped_in_a_capture_is_reused_by_later_nodes(k, new_queu
     q.replay(graph)
     q.replay(graph)
     assert (only(total), only(bystander)) == (110, -1)
+
+
+@rule(6)
+@pytest.mark.parametrize("kind", KINDS)
+def test_zeros_made_in_a_capture_are_zero_at_each_replay(q, k, kind):
+    with q.capture() as graph:
+        total, ones = q.zeros(64, np.int32, kind), q.asarray(np.ones(64, np.int32), kind)
+        over(q, k.combine, total, total, ones, 1)
+    q.replay(graph)
+    q.replay(graph)
+    assert only(total) == 1
 
 
 @rule(7)

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import threading
 
 import numpy as np
 import pytest
@@ -171,6 +172,35 @@ def test_closing_a_context_finishes_its_work_and_raises_its_error(q):
     with pytest.raises(ZeroDivisionError):
         q.context.close()
     assert only(out) == 6
+
+
+@rule(5)
+def test_a_context_can_be_closed_while_other_threads_use_it(new_context):
+    data = np.ones(3 << 20, np.int32)
+    for _ in range(5):
+        q, started, endings = usmrt.Queue(context=new_context()), threading.Barrier(4), []
+        threads = [
+            threading.Thread(target=upload_until_refused, args=(q, data, started, endings))
+            for _ in range(3)
+        ]
+        for thread in threads:
+            thread.start()
+        started.wait()
+        q.context.close()
+        for thread in threads:
+            thread.join()
+        assert set(endings) <= {"the context is closed", "never refused"} and len(endings) == 3
+
+
+def upload_until_refused(q, data, started, endings):
+    a = q.malloc_device(data.shape, data.dtype)
+    started.wait()
+    try:
+        for _ in range(10):
+            q.copy(a, data).wait()
+        endings.append("never refused")
+    except usmrt.DeviceError as error:
+        endings.append(str(error))
 
 
 @rule(6)

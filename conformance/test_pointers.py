@@ -78,6 +78,13 @@ def test_a_value_that_does_not_fit_a_struct_is_refused(q, program):
 
 
 @rule(2)
+def test_a_pointer_field_refuses_an_array_of_another_type(q, program):
+    with pytest.raises(usmrt.ArgumentError, match=r"'data'.*float64"):
+        value = program.struct("Outer")(data=q.zeros(4, np.float64))
+        q.launch(program["by_value"], 1, 1, q.zeros(8), 0, value, 0)
+
+
+@rule(2)
 @needs("shared_atomics")
 def test_unions_and_bit_fields_are_raw_bytes_and_never_misread(q, program):
     counter = q.asarray(np.uint32([1]))

@@ -92,9 +92,14 @@ def test_a_host_task_may_queue_more_work(q):
 
 
 @rule(4)
-def test_a_host_task_must_be_callable(q):
+def test_a_host_task_must_be_a_function_that_runs_when_called(q):
+    async def never_awaited():
+        pass
+
     with pytest.raises(usmrt.ArgumentError, match="42"):
         q.host_task(42)
+    with pytest.raises(usmrt.ArgumentError, match="never_awaited"):
+        q.host_task(never_awaited).wait()
 
 
 @rule(5)

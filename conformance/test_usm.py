@@ -74,6 +74,12 @@ def test_the_host_views_shared_and_host_memory_in_place(q, kind):
 
 
 @rule(4)
+def test_bytes_gives_an_arrays_raw_bytes(q):
+    data = np.arange(4, dtype=np.int32)
+    assert bytes(q.asarray(data)) == data.tobytes()
+
+
+@rule(4)
 def test_the_host_reaches_device_memory_only_by_copying(q):
     a = q.asarray(np.arange(10), "device")
     for view in (a.numpy, lambda: np.asarray(a)):
@@ -155,6 +161,16 @@ def test_an_array_with_no_dimensions_holds_one_value(q, kind):
     assert (out, a.to_host().shape, a[()]) == (4, (), 5)
     q.copy(a, out)
     assert (a[()], q.asarray(2.5, kind)[()]) == (4, 2.5)
+
+
+@rule(7)
+@every_kind
+def test_an_array_of_one_element_is_as_true_as_that_element(q, kind):
+    for shape in ((), 1):
+        flag = q.zeros(shape, np.int32, kind)
+        assert not flag
+        q.fill(flag, 2)
+        assert flag
 
 
 @rule(8)
