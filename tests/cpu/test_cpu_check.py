@@ -81,6 +81,13 @@ def test_outside_the_slice(q, program, report, out):
     assert out[0] == 19
 
 
+def test_imported_memory_has_the_bounds_of_its_argument(q, program, report, out):
+    data = usmrt.from_dlpack(np.arange(100, dtype=np.int32), q)
+    q.launch(program["read_at"], 4, (8, 2), data, 99, out)
+    assert out[0] == 99
+    assert "at offset 400 " in report("read_at", 4, (8, 2), data, 100, out)
+
+
 def test_after_free(q, report, out):
     data = q.zeros(100, np.int32)
     address = data.device_ptr

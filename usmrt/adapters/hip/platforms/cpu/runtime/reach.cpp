@@ -107,8 +107,17 @@ void MemoryGuard::announce_write(const std::shared_ptr<Allocation>& allocation,
 }
 
 std::optional<Permission> MemoryGuard::judge(uintptr_t address, size_t nbytes, Access access) {
-    // An address just outside an allocation is reported against it.
     auto allocation = find_allocation(address);
+    if (!allocation && reach_.ranges) {
+        // Memory imported from another library is known only as an argument.
+        for (const ArgumentRange& range : *reach_.ranges) {
+            if (distance_to(address, range.address, range.nbytes) <= nbytes &&
+                !find_allocation(range.address)) {
+                return judge_arguments({0, UINTPTR_MAX, ""}, address, nbytes, access);
+            }
+        }
+    }
+    // An address just outside an allocation is reported against it.
     for (uintptr_t nearby : {address - page_size(), address + page_size()}) {
         allocation = allocation ? allocation : find_allocation(nearby);
     }

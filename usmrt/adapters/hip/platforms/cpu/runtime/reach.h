@@ -46,7 +46,7 @@ public:
     MemoryGuard(const Reach& reach, int device) : reach_(reach), device_(device) {}
     ~MemoryGuard();
 
-    // Nothing if the address is in none of the library's allocations.
+    // Nothing if the address is near no allocation and no argument.
     std::optional<Permission> judge(uintptr_t address, size_t nbytes, Access access);
 
 private:
