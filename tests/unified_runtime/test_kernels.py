@@ -151,6 +151,7 @@ def test_a_code_object_is_typed_by_its_metadata(run_python, tmp_path):
 
         nvidia._DRIVERS = (os.environ["STAND_IN"],)
         ur = Client("nvidia")
+        del ur.devices[1:]  # the second has no managed memory
         session = Session(ur)
         ptx = ctypes.create_string_buffer(
             b".version 8.0\\n.target sm_70\\n.visible .entry count(.param .u64 counter) { ret; }\\n"
