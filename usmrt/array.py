@@ -179,6 +179,10 @@ class Array(HasRegion):
     def _select(self, key: Any) -> Region:
         region = self._region
         region.block()
+        if type(key) is int and len(region.shape) == 1 and 0 <= key < region.shape[0]:
+            size = region.dtype.itemsize  # the commonest case, without the round trip to NumPy
+            address = region.address + key * (size if region.strides is None else region.strides[0])
+            return Region(region.allocation, address, (), None, region.dtype, size)
         if not isinstance(key, str):
             key = key if isinstance(key, tuple) else (key,)
             # With an ellipsis NumPy gives even one element as a view, and reads nothing.
@@ -201,7 +205,7 @@ class Array(HasRegion):
 
 def _is_basic(key: Any) -> bool:
     """Whether NumPy would answer with a view."""
-    if isinstance(key, str):
+    if type(key) is int or isinstance(key, (str, slice)):
         return True
     return all(
         item is None
@@ -212,7 +216,7 @@ def _is_basic(key: Any) -> bool:
 
 
 def _has_ellipsis(key: Any) -> bool:
-    return any(item is Ellipsis for item in (key if isinstance(key, tuple) else (key,)))
+    return any(item is Ellipsis for item in key) if isinstance(key, tuple) else key is Ellipsis
 
 
 def _indexed(array: NDArray, key: Any) -> Any:

@@ -130,7 +130,7 @@ def _load_plug_in(name: str) -> list[Device] | Unavailable:
         return devices_of(adapter)
     except Unavailable as problem:
         return problem
-    except Exception as error:  # a broken plug-in must not take the other platforms with it
+    except (Exception, SystemExit) as error:  # it must not take the other platforms with it
         cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
         return Unavailable(f"the plug-in failed to load: {cause}")
 

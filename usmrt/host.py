@@ -9,6 +9,7 @@ import numpy as np
 
 from . import holds, transfer
 from .block import READ, WRITE, Block
+from .copying import assign
 from .dtypes import brief, pointer_offsets
 from .errors import ArgumentError, PointerError
 from .region import HasRegion, NDArray, Region
@@ -89,7 +90,7 @@ def read(region: Region) -> NDArray:
         return result
     with runtime.lock:
         _prepare(region, writes=False, reads=True)
-        transfer.assign(result, region.ghost())
+        assign(result, region.ghost())
     return result
 
 
@@ -106,7 +107,7 @@ def write(region: Region, values: NDArray, is_new: bool = False) -> None:
         return
     with runtime.lock:
         _prepare(region, writes=True, reads=region.strides is not None)
-        transfer.assign(region.ghost(), values)
+        assign(region.ghost(), values)
         holds.note_store(region, region.ghost())
         runtime.residency.after_host_write(use[0])
 

@@ -219,5 +219,10 @@ def have_finished(needs: Needs) -> bool:
 
 
 def wait_for(needs: Needs) -> None:
+    if len(needs) > 1:
+        for lane, number in needs.items():  # all the markers first, while the work still runs
+            if number > lane.completed:
+                with lane.lock:
+                    lane.poll(number)
     for lane, number in needs.items():
         lane.wait(number)

@@ -31,9 +31,10 @@ class History:
             if block is self.everything:
                 needs.update((lane, lane.touched) for lane in self.lanes if lane.touched)
                 break
-            for access in (*block.accesses, *self.everything.accesses):
-                if (mode or access.mode) and access.start < end and start < access.end:
-                    require(needs, access.lane, access.number)
+            for access in block.accesses + self.everything.accesses:
+                is_later = access.number > needs.get(access.lane, 0)
+                if is_later and (mode or access.mode) and access.start < end and start < access.end:
+                    needs[access.lane] = access.number
         for lane in self.outside:
             if not with_visitors:
                 needs.pop(lane, None)
@@ -68,7 +69,8 @@ class History:
             if mode & INITIALISE:
                 lane.initialised = number
             for access in block.accesses:
-                if (access.lane, access.start, access.end, access.mode) == (lane, start, end, mode):
+                is_alike = access.lane is lane and access.mode == mode
+                if is_alike and access.start == start and access.end == end:
                     access.number = number
                     break
             else:

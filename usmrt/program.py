@@ -64,6 +64,7 @@ class Program:
         self._device = device
         self._build = builds.get(device)[0]
         self._kernels: dict[str, Kernel] = {}
+        self._structs: dict[str, Struct] = {}
 
     @property
     def kernels(self) -> list[str]:
@@ -99,7 +100,10 @@ class Program:
         from .compiler import describe_struct
 
         builds = self._open(name)
-        return Struct(name, describe_struct(builds.source, builds.toolchain(self._device), name))
+        if name not in self._structs:
+            dtype = describe_struct(builds.source, builds.toolchain(self._device), name)
+            self._structs[name] = Struct(name, dtype)
+        return self._structs[name]
 
     def variable(self, name: str, device: Device | str | None = None) -> Array:
         """A `__device__` or `__constant__` global. Each device has its own."""

@@ -224,14 +224,14 @@ class Scheduler:
 
 def as_list(depends_on: Any) -> list[Any]:
     """`depends_on` may be one event, several, or None."""
-    if isinstance(depends_on, Iterable) and not isinstance(depends_on, str):
+    if isinstance(depends_on, (tuple, list, Iterable)) and not isinstance(depends_on, str):
         return list(depends_on)
     return [] if depends_on is None else [depends_on]
 
 
 def needs_of(depends_on: Any, timeline: object) -> Needs:
     needs: Needs = {}
-    for event in as_list(depends_on) if depends_on != () else ():
+    for event in as_list(depends_on):
         if not isinstance(event, Event):
             raise ArgumentError(f"depends_on takes events of queued commands, not {event!r}")
         if event._timeline is not timeline:

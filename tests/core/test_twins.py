@@ -141,6 +141,23 @@ def test_many_independent_launches_take_the_same_streams():
     assert declined < launches / 4
 
 
+@pytest.mark.parametrize("which", [0, 1])
+def test_any_order_launches_take_the_same_streams(which):
+    def scenario(queues, program):
+        q = queues[which]
+        for _ in range(3):
+            arrays = [q.zeros(4, np.uint32, "device") for _ in range(11)]
+            for turn in range(6):
+                for a in arrays[turn:]:
+                    q.launch(program["add"], 1, 4, a, 4, 1, any_order=True)
+                q.launch(program["add"], 1, 4, arrays[0], 4, 1)
+                if turn % 3 == 0:
+                    q.wait()
+
+    declined, launches = compare(scenario)
+    assert declined < launches / 2
+
+
 VALUES = [
     *(
         sign * 2**bits + step

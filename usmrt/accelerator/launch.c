@@ -32,7 +32,7 @@ static bool read_keywords(Launch *launch, PyObject *names, PyObject *const *valu
         else if (name == known.name_indirect)
             is_plain = (launch->is_indirect = value == Py_True) || value == Py_None;
         else if (name == known.name_any_order)
-            is_plain = value == Py_False;
+            is_plain = (launch->is_any_order = value == Py_True) || value == Py_False;
         else if (name == known.name_depends_on)
             is_plain = (PyTuple_CheckExact(value) || PyList_CheckExact(value)) && !Py_SIZE(value);
         if (!is_plain)
@@ -179,6 +179,9 @@ static PyObject *submit(Launch *launch, PyObject *native) {
     if (number_command(launch, lane, has_failed) < 0 ||
         increment(&GET(GET(launch->scheduler, Scheduler, stats), Stats, launches)) < 0)
         return NULL;
+    if (launch->is_any_order && GET(launch->scheduler, Scheduler, main) != Py_None &&
+        PyDict_SetItem(GET(launch->scheduler, Scheduler, fence), lane, GET(lane, Lane, submitted)))
+        return NULL;
     return new_event(launch, lane);
 }
 
@@ -208,7 +211,7 @@ static inline PyObject *run(PyObject *queue, PyObject *const *args, Py_ssize_t c
     launch.everything = GET(GET(launch.scheduler, Scheduler, history), History, everything);
     launch.plan = NULL;
     launch.shared = launch.use_count = 0;
-    launch.is_indirect = launch.takes_turn = false;
+    launch.is_indirect = launch.is_any_order = launch.takes_turn = false;
 
     PyObject *lock = GET(launch.scheduler, Scheduler, lock), *event = DECLINED;
     if (lock_acquire(lock) < 0)

@@ -38,7 +38,7 @@ typedef struct {
     PyObject *context, *scheduler, *everything, *plan;
     const PlanTable *table;
     uint64_t grid[3], block[3], shared;
-    bool is_indirect, takes_turn;
+    bool is_indirect, is_any_order, takes_turn;
     int use_count;
     Use uses[MAX_USES];
     Value values[MAX_PARAMS];

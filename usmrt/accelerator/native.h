@@ -63,7 +63,7 @@ extern Known known;
 
 /* The values in block.py. */
 enum { UNUSED, LIVE, DROPPED };
-enum { READ, WRITE };
+enum { READ, WRITE, INITIALISE = 4 };
 
 /* Of an int that is not negative. A launch reads dozens, so small ones are read in line. */
 static inline uint64_t as_number(PyObject *number) {

@@ -73,7 +73,7 @@ static PyObject *spread(Launch *launch, Needs *needs) {
     for (Py_ssize_t i = 0; needs->count && i < PyList_GET_SIZE(own); i++) {
         PyObject *lane = PyList_GET_ITEM(own, i);
         Need *need = find(needs, lane);
-        if (need && need->number == NUMBER(lane, Lane, submitted))
+        if (need && !launch->is_any_order && need->number == NUMBER(lane, Lane, submitted))
             return lane;
         if (need && need->is_overwritten && !overwritten)
             overwritten = lane;
@@ -101,15 +101,33 @@ static bool is_after(PyObject *lane, const Need *need) {
     return waited && need->number <= as_number(waited);
 }
 
+/* Whether an any-order launch has anything at all to follow. */
+static bool may_have_initialisers(const Launch *launch) {
+    for (int i = 0; i < launch->use_count; i++) {
+        PyObject *accesses = GET(launch->uses[i].block, Block, accesses);
+        for (Py_ssize_t j = 0; j < PyTuple_GET_SIZE(accesses); j++) {
+            PyObject *access = PyTuple_GET_ITEM(accesses, j), *lane = GET(access, Access, lane);
+            if (NUMBER(access, Access, mode) & INITIALISE &&
+                NUMBER(access, Access, number) > NUMBER(lane, Lane, completed))
+                return true;
+        }
+    }
+    return launch->is_indirect;
+}
+
 PyObject *choose_lane(Launch *launch) {
     PyObject *fence = GET(launch->scheduler, Scheduler, fence);
     PyObject *lane = GET(launch->scheduler, Scheduler, main);
     Needs needs;
     needs.own_lane = lane;
-    needs.is_too_hard = lane != Py_None && PyDict_GET_SIZE(fence);
+    needs.is_too_hard = launch->is_any_order ? may_have_initialisers(launch)
+                                             : lane != Py_None && PyDict_GET_SIZE(fence);
     needs.count = 0;
     find_needs(&needs, launch);
-    if (lane == Py_None) {
+    if (launch->is_any_order) {
+        lane = spread(launch, &needs);
+        needs.count = 0;
+    } else if (lane == Py_None) {
         lane = spread(launch, &needs);
         PyObject *other, *number;
         for (Py_ssize_t at = 0; PyDict_Next(fence, &at, &other, &number);)

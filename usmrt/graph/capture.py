@@ -49,6 +49,7 @@ class Capture:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._written: defaultdict[Block, list[tuple[int, int]]] = defaultdict(list)
+        self._launches: dict[Any, Work] = {}
         self._returned: list[Allocation] = []
         self._is_open = [True]  # shared with the loans, which must not hold the graph
 
@@ -71,11 +72,14 @@ class Capture:
         graph._follows += events
         if work.is_hint:  # a replay prefetches by itself
             work = Work(uses=work.uses, allocations=work.allocations)
-        for block, start, end, mode in work.uses:
+        known = rooted(work)
+        if call is not None:  # a loop repeats its launches, which can then share one record
+            known = self._launches.setdefault((work.commands, work.uses, work.allocations), work)
+        for block, start, end, mode in work.uses if known is work else ():
             if mode:
                 self._written[block].append((start, end))
         after = tuple(node._index for node in nodes)
-        return graph._append(Step(rooted(work), after, any_order, call and remembered(call), inner))
+        return graph._append(Step(known, after, any_order, call and remembered(call), inner))
 
     def allocate(self, pool: Pool, shape: tuple[int, ...], dtype: DType, nbytes: int) -> Region:
         """Device memory, reused from an array that the capture has dropped if one fits."""

@@ -114,7 +114,8 @@ class Graph:
     def _replay(self, scheduler: Scheduler, depends_on: Any) -> Event:
         runtime, device = self._runtime, scheduler.device
         with self._lock:
-            self._check_usable()
+            if device not in self._instances:
+                self._check_usable()  # before building; the check that counts is under the lock
             instance = self._instance(device)
             with runtime.lock:
                 scheduler.check_open()

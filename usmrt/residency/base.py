@@ -110,6 +110,17 @@ class Residency:
         self.stats.migrated_bytes += nbytes
 
 
+def unready(uses: Sequence[Use], lane: Lane) -> set[Block]:
+    """The blocks that need some preparation before this lane uses them so."""
+    ready = (lane, lane.device)
+    return {
+        block
+        for block, _, _, mode in uses
+        if (placement := block.placement) is not None
+        and (placement.writable_on if mode else placement.readable_on) not in ready
+    }
+
+
 def in_use(blocks: Sequence[Block]) -> list[Block]:
     """The blocks that a queued kernel may reach: live ones, and dropped ones not yet reused."""
     return [block for block in blocks if block.state != UNUSED]

@@ -17,7 +17,7 @@ from ..ordering import History
 from ..pool import PAGE
 from ..stats import Stats
 from ..timeline import Timeline
-from .base import Residency, in_use
+from .base import Residency, in_use, unready
 
 _BULK_BYTES = 64 * 1024  # a smaller host access is cheaper as page faults
 
@@ -64,9 +64,11 @@ class DriverResidency(Residency):
         pages.is_fresh = True
 
     def before_kernel(self, lane: Lane, uses: Sequence[Use]) -> None:
+        reached = {block.placement for block in unready(uses, lane)}
+        if not reached:
+            return
         self.drain_closed_views()
-        is_indirect = any(use[0] is self.history.everything for use in uses)
-        reached = {use[0].placement for use in uses}
+        is_indirect = self.everything in reached
         if self.policy == "never":
             for placement in filter(None, reached):
                 placement.readable_on = placement.writable_on = lane.device

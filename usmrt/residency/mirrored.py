@@ -22,7 +22,7 @@ from ..lane import Lane, Needs, have_finished, issued_part, wait_for
 from ..ordering import History
 from ..stats import Stats
 from ..timeline import Timeline
-from .base import Residency, in_use
+from .base import Residency, in_use, unready
 
 _GRAIN = 64 * 1024  # a small host access moves this much, since its neighbours tend to follow
 
@@ -128,16 +128,19 @@ class MirroredResidency(Residency):
         self.after_wait()
 
     def _prepare(self, lane: Lane, uses: Sequence[Use], uploads: bool) -> None:
+        blocks = unready(uses, lane)
+        if not blocks:
+            return
         self.drain_closed_views()
         is_indirect = any(use[0] is self.history.everything for use in uses)
-        uses = [use for use in uses if isinstance(use[0].placement, Copies)]
-        blocks = {use[0] for use in uses}
+        slabs = {use[0].slab for use in uses if use[0].slab.mirror}
+        blocks.discard(self.history.everything)
+        uses = [use for use in uses if use[0] in blocks]
         if is_indirect:
             self._unsent = set(in_use(list(self._unsent)))
             blocks |= self._unsent
             self._attach_all_in_use()
         else:
-            slabs = {block.slab for block in blocks}
             self._attach(slabs, sparing=slabs)
 
         self._upload(blocks if uploads else blocks & self._evicted)

@@ -11,7 +11,7 @@ from ....errors import DeviceError
 from ..api import Api, Attribute, Status
 
 _NOT_READY = int(Status.hipErrorNotReady)
-_SPIN_SECONDS = 1e-3  # a sleep overshoots by about 60 microseconds, which a short wait would feel
+_SPIN_SECONDS = 0.01  # waking from a sleep can take 0.1 ms, which a shorter wait would feel
 _SLEEP_FRACTION = 1 / 64  # of the time already waited: the most by which a wait is late
 _LONGEST_SLEEP = 2e-3
 
