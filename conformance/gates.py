@@ -16,7 +16,8 @@ import numpy as np
 import usmrt
 
 _TASK_PATIENCE = 20.0  # seconds
-_KERNEL_PATIENCE = 5.0
+_KERNEL_PATIENCE = 5.0  # then a timer sets its flag
+_KERNEL_BOUND = 60.0  # what its loop's bound comes to, should even that fail
 _GAVE_UP = "something waited for a command that was being held back"
 _polls: dict[tuple[usmrt.Device, bool], int] = {}
 
@@ -47,14 +48,19 @@ def kernel_gate(q: usmrt.Queue, wait_for_flag: usmrt.Kernel, **how: Any) -> Iter
 @contextlib.contextmanager
 def flag_for(q: usmrt.Queue, wait_for_flag: usmrt.Kernel) -> Iterator[tuple[usmrt.Array, int]]:
     """Arguments with which the kernel runs until the `with` block ends."""
-    polls = _patience_in_polls(q, wait_for_flag)
+    polls = _bound_in_polls(q, wait_for_flag)
     words = q.zeros(2, np.int32, "host")
     flags = words.numpy()
+    timer = threading.Timer(_KERNEL_PATIENCE, flags[:1].fill, [1])
+    timer.start()
     try:
         yield words, polls
     finally:
-        flags[0] = 1
-    assert not words[1], _GAVE_UP  # reading waits for the kernel
+        timer.cancel()
+        timer.join()
+        has_timed_out, flags[0] = flags[0], 1
+    has_reached_its_bound = words[1]  # reading waits for the kernel
+    assert not (has_timed_out or has_reached_its_bound), _GAVE_UP
 
 
 def comes_true(condition: Callable[[], object]) -> bool:
@@ -76,8 +82,11 @@ def is_held(*events: usmrt.Event) -> bool:
     return not any(event.done for event in events)
 
 
-def _patience_in_polls(q: usmrt.Queue, wait_for_flag: usmrt.Kernel) -> int:
-    """A poll takes a nanosecond on a CPU and a microsecond over a bus, so it is measured."""
+def _bound_in_polls(q: usmrt.Queue, wait_for_flag: usmrt.Kernel) -> int:
+    """A poll takes a nanosecond on a CPU and a microsecond over a bus, so it is measured.
+
+    A busy machine makes the bound too low, hence the wide margin over the timer.
+    """
     key = (q.device, q.context.check)
     if key not in _polls:
         idle = usmrt.Queue(q.device, context=q.context)
@@ -88,8 +97,9 @@ def _patience_in_polls(q: usmrt.Queue, wait_for_flag: usmrt.Kernel) -> int:
             idle.launch(wait_for_flag, 1, 1, words, polls).wait()
             return time.perf_counter() - start
 
-        polls = 1024
-        while (seconds := min(seconds_for(polls) for _ in range(5))) < 0.01 and polls < 2**26:
-            polls *= 4
-        _polls[key] = int(polls * _KERNEL_PATIENCE / max(seconds, 0.01))
+        for polls in (2**17, 2**20, 2**23):
+            seconds = min(seconds_for(polls) for _ in range(3))
+            if seconds > 0.08:
+                break
+        _polls[key] = int(polls * _KERNEL_BOUND / max(seconds, 0.001))
     return _polls[key]

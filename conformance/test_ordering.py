@@ -46,6 +46,17 @@ def test_copies_and_fills_are_ordered_the_same_way(q, pair, hold, kind):
 
 
 @rule(1)
+def test_a_short_copy_does_not_overtake_the_long_fills_that_it_follows(q, pair):
+    # The only hold on a driver's stream that a device without kernels has.
+    first, second = pair
+    large, tails = ints(q, 0, 2 << 20, "device"), ints(q, 0, 8, "device")
+    for step in range(8):
+        first.fill(large, step + 1)
+        second.copy(tails[step : step + 1], large[-1:])
+    assert tails.to_host().tolist() == list(range(1, 9))
+
+
+@rule(1)
 def test_a_chain_through_many_queues_and_slices_runs_in_order(q, k, new_queue):
     queues = [q, new_queue(), new_queue(in_order=False)]
     a, expected = ints(q, size=1000), np.zeros(1000, np.int32)
