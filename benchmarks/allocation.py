@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from comparing import medians, resident_bytes, show, timed, verdict
+from comparing import at_most, medians, resident_bytes, show, timed
 
 import usmrt
 
@@ -33,9 +33,9 @@ def allocate_and_drop() -> None:
     warm = q.context.stats.driver_allocations
     times = medians({name: timed(churn(allocate)) for name, allocate in allocators.items()}, 50)
     show("Allocate and drop", times, "us", 1e6 / BATCH)
-    verdict("driver allocations once warm", q.context.stats.driver_allocations - warm, 0)
+    at_most("driver allocations once warm", q.context.stats.driver_allocations - warm, 0)
     for kind in ("shared", "device", "host") if "cupy.empty" in times else ():
-        verdict(f"{kind} / CuPy", times[kind] / times["cupy.empty"], 0.5)
+        at_most(f"{kind} / CuPy", times[kind] / times["cupy.empty"], 0.5)
 
 
 def bookkeeping() -> None:
@@ -47,7 +47,7 @@ def bookkeeping() -> None:
     # Pinned memory is resident from the start, and managed memory only once it is touched.
     blocks = 0 if q.context.migration == "driver" else 64 * (1 + (q.context.migration == "runtime"))
     print(f"\nA million live shared arrays of 16 bytes: {each:.0f} resident bytes each")
-    verdict(f"less {blocks} for the mappings of the array's own block", each - blocks, 500)
+    at_most(f"less {blocks} for the mappings of the array's own block", each - blocks, 500)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import gc
+import mmap
+import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -40,10 +44,32 @@ def show(title: str, figures: dict[str, float], unit: str, scale: float) -> None
         print(f"  {name:<44}{figure * scale:>10.3f} {unit}")
 
 
-def verdict(what: str, figure: float, at_most: float) -> None:
-    outcome = "met" if figure <= at_most else "MISSED"
-    print(f"  => {what}: {figure:.3f} (target: at most {at_most:g}, {outcome})")
+def at_most(what: str, figure: float, target: float) -> None:
+    _verdict(what, figure, f"at most {target:g}", figure <= target)
+
+
+def at_least(what: str, figure: float, target: float) -> None:
+    _verdict(what, figure, f"at least {target:g}", figure >= target)
+
+
+def _verdict(what: str, figure: float, target: str, is_met: bool) -> None:
+    print(f"  => {what}: {figure:.3f} (target: {target}, {'met' if is_met else 'MISSED'})")
 
 
 def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+
+def register_intel_opencl(folder: str) -> bool:
+    """Shows PyPI's intel-opencl-rt to the OpenCL loader of child processes, if that is needed."""
+    library = Path(sys.prefix, "lib", "libintelocl.so")
+    if not library.exists() or "OCL_ICD_VENDORS" in os.environ:
+        return False
+    for installed in Path("/etc/OpenCL/vendors").glob("*.icd"):
+        Path(folder, installed.name).write_bytes(installed.read_bytes())
+    Path(folder, "intel.icd").write_text(f"{library}\n")
+    os.environ["OCL_ICD_VENDORS"] = folder
+    paths = [str(library.parent), os.environ.get("LD_LIBRARY_PATH")]
+    os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
+    return True

@@ -26,6 +26,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from comparing import register_intel_opencl
 from numpy.typing import NDArray
 
 KERNELS = Path(__file__).with_name("cpu_kernels")
@@ -212,18 +213,6 @@ def start(label: str, make: Callable[[], Any], threads: int) -> Connection | Non
     return ours
 
 
-def find_intel_runtime(folder: str) -> None:
-    """PyPI's intel-opencl-rt does not register itself with the OpenCL loader."""
-    library = Path(sys.prefix, "lib", "libintelocl.so")
-    if library.exists() and "OCL_ICD_VENDORS" not in os.environ:
-        for installed in Path("/etc/OpenCL/vendors").glob("*.icd"):
-            Path(folder, installed.name).write_bytes(installed.read_bytes())
-        Path(folder, "intel.icd").write_text(f"{library}\n")
-        os.environ["OCL_ICD_VENDORS"] = folder
-        paths = [str(library.parent), os.environ.get("LD_LIBRARY_PATH")]
-        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
-
-
 def measure(name: str, pipes: dict[str, Connection], rounds: int) -> dict[str, float]:
     case = make_case(name)
     for label, pipe in pipes.items():
@@ -280,7 +269,7 @@ def main() -> None:
         contenders.append(("unsplit", partial(Usmrt, options=("-fno-split-kernels",)), threads))
         contenders.append(("check", partial(Usmrt, check=True), threads))
     with tempfile.TemporaryDirectory() as folder:
-        find_intel_runtime(folder)
+        register_intel_opencl(folder)
         started = {label: start(label, make, count) for label, make, count in contenders}
     pipes = {label: pipe for label, pipe in started.items() if pipe is not None}
     if "usmrt" not in pipes:

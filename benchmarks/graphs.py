@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 import gc
-import mmap
 import statistics
 import subprocess
 import sys
@@ -20,7 +19,8 @@ from typing import Any
 
 import numpy as np
 import sections
-from sections import Contender, at_least, at_most, cupy_on, example, race
+from comparing import at_least, at_most, resident_bytes
+from sections import Contender, cupy_on, example, race
 
 import usmrt
 
@@ -163,18 +163,13 @@ def updates(device: usmrt.Device) -> None:
             return sum(range(count))
 
         expected = update(warm_up)
-        before, started = _resident_bytes(), time.perf_counter()
+        before, started = resident_bytes(), time.perf_counter()
         expected += update(UPDATES)
-        seconds, growth = time.perf_counter() - started, _resident_bytes() - before
+        seconds, growth = time.perf_counter() - started, resident_bytes() - before
         if counter[0] != expected % 2**32:
             raise RuntimeError("the replays did not add up to the updated amounts")
     print(f"  {'an update, with its share of a replay':<44}{seconds / UPDATES * 1e6:>10.1f} us")
     print(f"  {'growth':<44}{growth / 1024:>10.0f} KiB ({growth / UPDATES:.1f} bytes an update)")
-
-
-def _resident_bytes() -> int:
-    gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
 def scale(device: usmrt.Device) -> None:

@@ -13,7 +13,7 @@ import sys
 import tempfile
 
 import numpy as np
-from comparing import medians, resident_bytes, show, timed, verdict
+from comparing import at_most, medians, register_intel_opencl, resident_bytes, show, timed
 from launch_peers import BY_PLATFORM, SOURCE, Peer
 
 import usmrt
@@ -65,7 +65,7 @@ def beside_peers(platform: str) -> None:
     show("Submit", times, "us", PER_LAUNCH)
     for name in list(peers)[1:]:
         target = 0.5 if platform == "cpu" else 1.15 if name.startswith("C,") else 1
-        verdict(f"usmrt / {name}", times["usmrt"] / times[name], target)
+        at_most(f"usmrt / {name}", times["usmrt"] / times[name], target)
     trials = {
         name: timed(lambda s=submit, w=wait: (s(1), w())) for name, (submit, wait) in peers.items()
     }
@@ -90,7 +90,7 @@ def beside_itself() -> None:
         ("100,000 live allocations", "in order", 1.2),
         ("indirect, 100,000 live", "indirect, 10 live", 1.5),
     ]:
-        verdict(f"{name} / {base}", times[name] / times[base], target)
+        at_most(f"{name} / {base}", times[name] / times[base], target)
 
 
 def memory_growth() -> None:
@@ -112,10 +112,13 @@ def import_time() -> None:
         command = [sys.executable, "-c", script]
         runs = [float(subprocess.check_output(command, env=settings)) for _ in range(8)]
     print("\nImport")
-    verdict("milliseconds after NumPy's", statistics.median(runs[1:]) * 1e3, 50)
+    at_most("milliseconds after NumPy's", statistics.median(runs[1:]) * 1e3, 50)
 
 
 if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as vendors:
+        if register_intel_opencl(vendors):
+            sys.exit(subprocess.call([sys.executable, __file__]))
     device = usmrt.Device()
     print(f"{device.name}, migration: {usmrt.Context().migration}")
     beside_itself()

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from comparing import Trial, medians, show, timed, verdict
+from comparing import Trial, at_most, medians, show, timed
 
 import usmrt
 
@@ -41,7 +41,7 @@ def axpy() -> None:
     for _, y in pairs.values():
         np.testing.assert_array_equal(y.to_host(), data * 100 * (rounds + 1))
     show("100 axpy launches on 64M floats", times, "ms", 1e3)
-    verdict("shared / device", times["shared"] / times["device"], 1.05)
+    at_most("shared / device", times["shared"] / times["device"], 1.05)
 
 
 def bandwidth() -> None:
@@ -59,10 +59,10 @@ def bandwidth() -> None:
     show("1 GiB", {name: 4 * n / seconds for name, seconds in times.items()}, "GB/s", 1e-9)
     for way in ("to the host", "to the device"):
         ratio = times[f"migration {way}"] / times[f"pinned copy {way}"]
-        verdict(f"time {way}, migration / pinned", ratio, 1 / 0.85)
+        at_most(f"time {way}, migration / pinned", ratio, 1 / 0.85)
     before = q.context.stats.migrated_bytes
     np.testing.assert_equal(shared[n // 3], 3)
-    verdict("MiB moved to read one element", (q.context.stats.migrated_bytes - before) / 2**20, 2)
+    at_most("MiB moved to read one element", (q.context.stats.migrated_bytes - before) / 2**20, 2)
 
 
 def library_text(nbytes: int) -> tuple[bytes, int]:
@@ -98,7 +98,7 @@ def word_count(nbytes: int) -> None:
             raise RuntimeError(f"{name} miscounted")
     show(f"Word count on {len(data) / 1e9:.2f} GB", times, "ms", 1e3)
     for name in ("CuPy, pageable text", "CuPy, pinned text"):
-        verdict(f"runtime / {name}", times["usmrt, migration='runtime'"] / times[name], 1)
+        at_most(f"runtime / {name}", times["usmrt, migration='runtime'"] / times[name], 1)
 
 
 def cupy_trials(data: bytes, tables: dict[str, np.ndarray]) -> dict[str, Trial]:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 import sections
-from sections import Contender, at_least, at_most, cupy_on, example, race
+from comparing import at_least, at_most
+from sections import Contender, cupy_on, example, race
 
 import usmrt
 

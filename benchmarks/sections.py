@@ -52,18 +52,6 @@ def _check(contenders: Mapping[str, Contender]) -> None:
             raise RuntimeError(f"{name} gave a wrong result")
 
 
-def at_least(what: str, ratio: float, target: float) -> None:
-    _verdict(what, ratio, f">= {target:g}", ratio >= target)
-
-
-def at_most(what: str, ratio: float, target: float) -> None:
-    _verdict(what, ratio, f"<= {target:g}", ratio <= target)
-
-
-def _verdict(what: str, ratio: float, target: str, is_met: bool) -> None:
-    print(f"  {what:<44}{ratio:>10.2f} x   GPU target {target}: {'met' if is_met else 'MISSED'}")
-
-
 def example(name: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, EXAMPLES / f"{name}.py")
     assert spec is not None and spec.loader is not None
@@ -82,7 +70,7 @@ def cupy_on(device: usmrt.Device) -> ModuleType | None:
 
 
 def main(description: str | None, sections: Mapping[str, Section]) -> int:
-    """The exit status is 1 if a section failed. A missed target is only printed."""
+    """The exit status is 1 if a section failed. A missed target, set for GPUs, is only printed."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", help="a selector; the best device by default")
     parser.add_argument("--only", nargs="+", choices=list(sections), default=list(sections))

@@ -68,7 +68,7 @@ def upload(
     def steps() -> Iterator[Work]:
         for part, data in _pieces(destination, source):
             staging = _staging(destination, part)
-            stage = functools.partial(assign, staging.ghost(), data)
+            stage = functools.partial(_stage, staging, data)
             if is_live:
                 stage()
             else:  # a graph reads the source anew at each replay
@@ -190,6 +190,18 @@ def _pieces(region: Region, array: NDArray) -> Iterator[tuple[NDArray, NDArray]]
 def _staging(beside: Region, like: NDArray) -> Region:
     pool = beside.runtime.heap.pools[beside.block().slab.device, STAGING]
     return allocate(beside.allocation.context, pool, like.shape, like.dtype, like.nbytes)
+
+
+def _stage(staging: Region, source: NDArray) -> None:
+    """Copies without the lock. Meanwhile it counts as a view, so a close leaves the memory."""
+    residency = staging.runtime.residency
+    with staging.runtime.lock:
+        block, start, end, _ = staging.use(WRITE)
+        residency.expose(block, (start, end))
+    try:
+        assign(staging.ghost(), source)
+    finally:
+        residency.closed_views.append((block, start, end))
 
 
 def _deliver(destination: NDArray, staging: Region) -> None:

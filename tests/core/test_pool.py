@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import usmrt
-from usmrt import pool
+from usmrt import pool, transfer
 from usmrt.adapter import HOST, Prefetch
 
 from .stand_in import LateDevice
@@ -163,3 +163,19 @@ def test_atomics_on_host_memory_warn_once_where_they_can_be_lost(reach):
     assert "add uses atomics" in str(warning.message)
     assert warning.filename == __file__
     q.wait()
+
+
+def test_closing_in_the_middle_of_an_upload_leaves_its_staging(monkeypatch):
+    q = usmrt.Queue(context=usmrt.Context())
+    slabs, staged_in = q.context._runtime.heap.slabs, []
+
+    def close_first(staging, _):
+        q.context.close()
+        staged_in.append(slabs.find(staging.ctypes.data))
+
+    monkeypatch.setattr(transfer, "assign", close_first)
+    with pytest.raises(usmrt.DeviceError, match="closed"):
+        q.copy(q.malloc_device(1000, np.int32), np.ones(1000, np.int32))
+    assert [slab and slab.kind for slab in staged_in] == ["staging"]
+    q.context.close()
+    assert not slabs.values()
