@@ -18,7 +18,7 @@ from .plan import Plan
 from .region import HasRegion, Region
 from .runtime import Runtime
 from .scheduler import Work
-from .signature import DType, Param
+from .signature import DType, Param, PointerField
 from .values import Mismatch, Pointees, encode, encode_bfloat16
 
 _MAX_ACCEPTED = 8
@@ -100,6 +100,8 @@ class _Binder:
                 self._reach(pointees.get(field.offset), address, mode, may_be_an_end=True)
             except PointerError as error:
                 raise PointerError(f"in field {field.path!r}, {error}") from None
+            if isinstance(pointee := pointees.get(field.offset), Region):
+                self._check_pointee(field, pointee.dtype, f"in field {field.path!r}, ")
 
     def add_indirect(self, indirect: Any) -> None:
         mode = self.plan.write_mode
@@ -140,18 +142,21 @@ class _Binder:
         param, accepted = self.plan.params[index], self.plan.accepted[index]
         if any(dtype is known for known in accepted):
             return
-        if not _may_point_to(param, dtype):
-            raise Mismatch(
-                f"its dtype is {dtype}, not {param.pointee}; convert the data, or reinterpret "
-                "the bytes with .view(dtype)"
-            )
-        if pointer_offsets(dtype) and not param.is_indirect:
-            self.is_indirect = True  # the kernel takes addresses as integers
-        else:
+        self._check_pointee(param, dtype)
+        if param.is_indirect or not pointer_offsets(dtype):
             accepted[:] = [dtype, *accepted[: _MAX_ACCEPTED - 1]]
 
+    def _check_pointee(self, pointer: Param | PointerField, dtype: DType, where: str = "") -> None:
+        if not _may_point_to(pointer, dtype):
+            raise Mismatch(
+                f"{where}its dtype is {dtype}, not {pointer.pointee}; convert the data, or "
+                "reinterpret the bytes with .view(dtype)"
+            )
+        if pointer_offsets(dtype) and not pointer.is_indirect:
+            self.is_indirect = True  # the kernel takes addresses as integers
 
-def _may_point_to(param: Param, dtype: DType) -> bool:
+
+def _may_point_to(param: Param | PointerField, dtype: DType) -> bool:
     pointee = param.pointee
     if pointee is None or same_layout(pointee, dtype) or same_layout(pointee.base, dtype):
         return True
@@ -169,7 +174,7 @@ def _may_point_to(param: Param, dtype: DType) -> bool:
     return scalar is not None and scalar == dtype
 
 
-def _is_plain_char(param: Param) -> bool:
+def _is_plain_char(param: Param | PointerField) -> bool:
     """Plain char is how C spells a byte of either sign."""
     words = param.type_name.replace("*", " ").split()
     return "char" in words and not {"signed", "unsigned"} & set(words)

@@ -111,6 +111,14 @@ class Array(HasRegion):
             raise ArgumentError("an array with no dimensions has no length")
         return self.shape[0]
 
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ArgumentError(f"an array of {self.size} elements is neither true nor false")
+        return bool(self.to_host())
+
+    def __bytes__(self) -> bytes:
+        return self.to_host().tobytes()
+
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, get_args
@@ -27,7 +28,13 @@ from .pool import Pool
 from .program import Builds, Program
 from .region import NDArray, Region, allocate
 from .scheduler import Scheduler, Work
-from .values import Mismatch, Pointees, encode
+from .values import Mismatch, Pointees, allocation_of, encode
+
+_LAZY_FUNCTIONS = (
+    inspect.iscoroutinefunction,
+    inspect.isgeneratorfunction,
+    inspect.isasyncgenfunction,
+)
 
 _FILL_ON_DEVICE_FROM = 1 << 20  # bytes; the host zeroes less than this sooner than it queues it
 
@@ -261,7 +268,8 @@ class Queue:
         holds.before_store(region, pointees)
         with self._scheduler.lock:
             self._context._runtime.review([region.use(WRITE)], self.device, "the fill")
-        return transfer.fill(self._target, region, pattern, depends_on)
+        stored = map(allocation_of, pointees.values())
+        return transfer.fill(self._target, region, pattern, depends_on, pointees=stored)
 
     def prefetch(self, a: Array, *, depends_on: Any = ()) -> Any:
         """Moves a shared array's allocation to the device, under any prefetch policy."""
@@ -278,6 +286,11 @@ class Queue:
         """Calls `fn` on another thread, in the queue's order. The next wait raises its error."""
         if not callable(fn):
             raise ArgumentError(f"a host task must be callable, not {brief(fn)}")
+        if any(is_lazy(fn) for is_lazy in _LAZY_FUNCTIONS):
+            raise ArgumentError(
+                f"a host task must do its work when called, and {brief(fn)} only makes a "
+                "coroutine or a generator"
+            )
         return self._submit(Work(task=fn), depends_on)
 
     def barrier(self, *, depends_on: Any = ()) -> Any:

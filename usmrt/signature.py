@@ -26,6 +26,9 @@ class PointerField:
     offset: int
     is_const: bool  # its pointee is const
     is_indirect: bool  # its pointee is void, unknown, or holds a pointer
+    pointee: DType | None = None  # these three as in Param
+    type_name: str = ""
+    is_bfloat16: bool = False
 
 
 @dataclass(frozen=True)

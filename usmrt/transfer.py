@@ -17,7 +17,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from . import geometry, holds
 from .adapter import Command, Copy, Fill
-from .block import READ, WRITE, Use
+from .block import READ, WRITE, Allocation, Use
 from .copying import assign
 from .errors import ArgumentError, PointerError
 from .event import Event
@@ -112,12 +112,18 @@ def download(
 
 
 def fill(
-    target: Target, destination: Region, pattern: bytes, depends_on: Any = (), mode: int = WRITE
+    target: Target,
+    destination: Region,
+    pattern: bytes,
+    depends_on: Any = (),
+    mode: int = WRITE,
+    pointees: Iterable[Allocation] = (),
 ) -> Any:
-    """`pattern` is one element."""
+    """`pattern` is one element. A graph holds its `pointees`, since each replay stores them."""
     element = np.frombuffer(pattern, destination.dtype).reshape(())
     with destination.runtime.lock:
-        work = Work(uses=[written(destination, mode)], allocations=[destination.allocation])
+        allocations = [destination.allocation, *pointees]
+        work = Work(uses=[written(destination, mode)], allocations=allocations)
         period = _period(pattern, destination.address)
         if not destination.nbytes:
             work = Work()

@@ -158,8 +158,8 @@ def encode(value: Any, dtype: DType, pointees: Pointees, offset: int = 0) -> byt
         return _encode_integer(value, dtype)
     if dtype.kind == "f" and dtype.itemsize in _FLOAT_FORMATS:
         return _encode_real(value, _FLOAT_FORMATS[dtype.itemsize], dtype.name)
-    if dtype.kind in "fc" and isinstance(value, numbers.Complex if dtype.kind == "c" else float):
-        return bytes(np.array(value, dtype).tobytes())
+    if dtype.kind != "V":
+        return _encode_by_numpy(value, dtype)
     data = value._data if isinstance(value, StructValue) else value
     if not isinstance(data, (bytes, bytearray, np.generic)) or _size(data) != dtype.itemsize:
         raise Mismatch(f"it takes {dtype.itemsize} raw bytes, or a value of dtype {dtype}")
@@ -200,6 +200,21 @@ def _encode_real(value: Any, layout: str, type_name: str) -> bytes:
         return struct.pack(layout, float(value))
     except OverflowError:
         raise Mismatch(f"that overflows {type_name}") from None
+
+
+def _encode_by_numpy(value: Any, dtype: DType) -> bytes:
+    """Complex numbers, long doubles, dates and text."""
+    if dtype.kind in "fc" and not isinstance(
+        value, numbers.Complex if dtype.kind == "c" else numbers.Real
+    ):
+        raise Mismatch(f"it takes a {'complex' if dtype.kind == 'c' else 'real'} number")
+    try:
+        converted = np.array(value, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Mismatch(str(error)) from None
+    if converted.ndim:
+        raise Mismatch("it takes one value")
+    return bytes(converted.tobytes())
 
 
 def _encode_pointer(value: Any, pointees: Pointees, offset: int) -> bytes:

@@ -88,11 +88,12 @@ def test_a_pointer_is_indirect_if_it_may_lead_to_another(program):
 def test_pointers_inside_values(program):
     found = params(program, "by_value")
     assert found["table"].pointer_fields == (
-        PointerField("rows[0].data", 8, is_const=True, is_indirect=False),
-        PointerField("rows[1].data", 24, is_const=True, is_indirect=False),
+        PointerField("rows[0].data", 8, True, False, np.dtype("f4"), "const float *"),
+        PointerField("rows[1].data", 24, True, False, np.dtype("f4"), "const float *"),
     )
-    assert found["node"].pointer_fields == (PointerField("next", 8, False, True),)
-    assert found["derived"].pointer_fields == (PointerField("link", 16, False, False),)
+    for name, expected in ("node", ("next", 8, True)), ("derived", ("link", 16, False)):
+        [field] = found[name].pointer_fields
+        assert (field.path, field.offset, field.is_indirect) == expected and not field.is_const
     indirect = [name for name, param in found.items() if param.is_indirect]
     assert indirect == ["node", "either", "tagged", "secret"]
 

@@ -126,17 +126,25 @@ class Layouts:
                 return None
         return self.of(target)
 
-    def leads_further(self, layout: Layout) -> bool:
-        """Whether what a pointer points to may hold another pointer."""
+    def _pointer_field(self, layout: Layout, path: str, at: int) -> PointerField:
         try:
             pointee = self.pointee(layout)
         except Unresolved:
-            return True
-        return pointee is None or pointee.holds_pointer
+            pointee = None
+        field = PointerField(path, at, layout.points_to_const, is_indirect=True)
+        if pointee is None:
+            return field
+        return replace(
+            field,
+            is_indirect=pointee.holds_pointer,
+            pointee=pointee.dtype,
+            type_name=f"{spelling(layout.target)} *",
+            is_bfloat16=pointee.innermost.is_bfloat16,
+        )
 
     def pointer_fields(self, layout: Layout, path: str = "", at: int = 0) -> Iterator[PointerField]:
         if layout.category == "pointer":
-            yield PointerField(path, at, layout.points_to_const, self.leads_further(layout))
+            yield self._pointer_field(layout, path, at)
         elif layout.element is not None and layout.holds_pointer:
             for index in range(layout.shape[0]):
                 offset = at + index * layout.element.size
