@@ -29,7 +29,7 @@ def source(name: str) -> Path:
 def load_basics(q: usmrt.Queue) -> SimpleNamespace:
     """Loads every kernel now, since a driver may load one only once the device is idle."""
     program = q.compile(source("basics"))
-    return SimpleNamespace(program=program, **{name: program[name] for name in program.kernels})
+    return SimpleNamespace(program=program, **{name: program[name] for name in program})
 
 
 def over(q: usmrt.Queue, kernel: usmrt.Kernel, data: usmrt.Array, *args: Any, **how: Any) -> Any:

@@ -170,7 +170,9 @@ def test_an_array_of_one_element_is_as_true_as_that_element(q, kind):
         flag = q.zeros(shape, np.int32, kind)
         assert not flag
         q.fill(flag, 2)
-        assert flag
+        assert flag and (int(flag), float(flag)) == (2, 2.0)
+    with pytest.raises(usmrt.ArgumentError, match="one element, not of 3"):
+        bool(q.zeros(3, np.int32, kind))
 
 
 @rule(8)

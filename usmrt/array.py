@@ -112,9 +112,13 @@ class Array(HasRegion):
         return self.shape[0]
 
     def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ArgumentError(f"an array of {self.size} elements is neither true nor false")
-        return bool(self.to_host())
+        return bool(self._only_element("bool"))
+
+    def __int__(self) -> int:
+        return int(self._only_element("int"))
+
+    def __float__(self) -> float:
+        return float(self._only_element("float"))
 
     def __bytes__(self) -> bytes:
         return self.to_host().tobytes()
@@ -183,6 +187,11 @@ class Array(HasRegion):
         block = self._region.allocation.block
         kind = "freed" if block is None else block.slab.kind
         return f"<usmrt.Array {kind} {self.shape} {self.dtype}>"
+
+    def _only_element(self, wanted: str) -> Any:
+        if self.size != 1:
+            raise ArgumentError(f"{wanted}() needs an array of one element, not of {self.size}")
+        return self.to_host().reshape(())[()]
 
     def _select(self, key: Any) -> Region:
         region = self._region

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from .array import Array
@@ -91,6 +92,9 @@ class Program:
             kernel = Kernel(builds.context, build.kernels[found], self._device, make_plan)
             self._kernels.setdefault(name, kernel)
         return self._kernels[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.kernels)
 
     def __contains__(self, name: object) -> bool:
         return name in self.kernels
