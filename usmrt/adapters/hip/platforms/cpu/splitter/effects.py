@@ -27,11 +27,12 @@ class Effect(Flag):
 
 
 _WARP_OPERATION = re.compile(
-    r"__(shfl|ballot|all|any|activemask|syncwarp|syncthreads_).*|tiled_partition"
+    r"__(shfl|ballot|all|any|activemask|syncwarp|syncthreads_|match_|reduce_|uni_sync).*"
+    r"|__nanosleep|(tiled|binary|labeled)_partition|coalesced_threads|this_thread"
 )
 _REPORTS_POSITION = ("__assert_fail", "__trap", "abort", "free")
-_READS_POSITION = ("threadIdx", "__lane_id", "thread_rank", "thread_index")
-_ORDERED = re.compile(r".*[aA]tomic.*|__sync_.*|__threadfence.*|printf|malloc|clock|clock64")
+_READS_POSITION = re.compile(r"threadIdx|__lane_id|__lanemask_..|thread_index")
+_ORDERED = re.compile(r".*[aA]tomic.*|__sync_.*|__threadfence.*|printf|malloc|clock|.*clock64")
 _CHANGES_OPERAND = re.compile(r"operator([-+*/%&|^]|<<|>>)?=|swap")
 _MAY_CALL = (Kind.CALL_EXPR, Kind.VAR_DECL, Kind.INIT_LIST_EXPR)
 
@@ -109,13 +110,16 @@ def _of_builtin(use: Cursor, line: int) -> Effect:
         )
     if name in _REPORTS_POSITION:
         return Effect.POSITION | Effect.STORE
-    if name in _READS_POSITION:
+    if _READS_POSITION.fullmatch(name):
         return Effect.POSITION
-    if name in ("blockIdx", "group_index"):
+    if name == "thread_rank":
+        is_in_block = target.semantic_parent.spelling == "thread_block"  # else maybe in the grid
+        return Effect.POSITION if is_in_block else Effect.POSITION | Effect.BLOCK
+    if name in ("blockIdx", "group_index", "block_index", "block_rank"):
         return Effect.BLOCK
     if _ORDERED.fullmatch(name):
         return Effect.ORDERED | Effect.STORE
-    if name == "__ldg":
+    if name in ("__ldg", "__ldca", "__ldcg", "__ldcs", "__ldlu", "memcmp"):
         return Effect.LOAD
     takes_pointer = any("*" in item.type.get_canonical().spelling for item in use.get_arguments())
     return Effect.STORE if takes_pointer or _CHANGES_OPERAND.fullmatch(name) else Effect.NONE
