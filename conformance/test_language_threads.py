@@ -122,6 +122,14 @@ def test_cooperative_groups(q, values):
         int total = 0;
         for (unsigned i = 0; i < group.size(); ++i) total += own[i];
         return total;
+    }
+    __device__ int with_parent(cg::thread_block_tile<4, cg::thread_block>& tile, int v) {
+        return tile.shfl_xor(v, 1);
+    }
+    __device__ int by_either_name(int v) {
+        auto tile = TILE(4);
+        const cg::thread_block_tile<4> plain = tile;
+        return plain.shfl_xor(with_parent(tile, v), 2);
     }"""
     cases = {
         "cg::this_thread_block().thread_rank()": t,
@@ -132,6 +140,7 @@ def test_cooperative_groups(q, values):
         "TILE(32).shfl_xor(v, 17)": values[t ^ 17],
         "TILE(4).any(v > 800) != 0": per_group(np.any, values > 800, 4),
         "TILE(8).ballot(v % 2)": per_group(as_bits, values % 2, 8),
+        "by_either_name(v)": values[t ^ 3],
         "sum(cg::this_thread_block(), v)": values.sum(),
         "sum(cg::tiled_partition(cg::this_thread_block(), 8), v)": per_group(np.sum, values, 8),
     }
@@ -225,14 +234,22 @@ def test_atomics(q, c_type, dtype):
 
 def test_wrapping_and_scoped_atomics(q):
     source = """
+    #define ORDER(order) __ATOMIC_##order, __HIP_MEMORY_SCOPE_AGENT
     __global__ void k(unsigned* out) {
         atomicInc(&out[0], 99u);
         atomicDec(&out[1], 99u);
-        __hip_atomic_fetch_add(&out[2], 2u, __ATOMIC_ACQ_REL, __HIP_MEMORY_SCOPE_AGENT);
+        __hip_atomic_fetch_add(&out[2], 2u, ORDER(ACQ_REL));
         __hip_atomic_fetch_max(&out[3], threadIdx.x, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+        __hip_atomic_fetch_or(&out[4], 1u << blockIdx.x, ORDER(RELAXED));
+        __hip_atomic_store(&out[5], 7u, ORDER(RELEASE));
+        unsigned seen = __hip_atomic_load(&out[6], ORDER(ACQUIRE));
+        if (threadIdx.x == 0) {
+            while (!__hip_atomic_compare_exchange_strong(&out[6], &seen, seen + 3, __ATOMIC_RELAXED,
+                                                         ORDER(RELAXED))) {}
+        }
     }"""
-    (out,) = run(q, source, 10, 103, np.zeros(4, np.uint32))
-    assert list(out) == [30, 70, 2060, 102]
+    (out,) = run(q, source, 10, 103, np.zeros(7, np.uint32))
+    assert list(out) == [30, 70, 2060, 102, 1023, 7, 30]
 
 
 def test_the_last_block_sees_what_the_others_fenced(q):

@@ -1,7 +1,14 @@
 """Which kernels use atomics, and which globals."""
 
+import os
+import re
+from pathlib import Path
+
 import pytest
 
+from usmrt import compiler
+from usmrt.adapters.hip.platforms import cpu
+from usmrt.adapters.hip.platforms.cpu.compiler import find_compiler
 from usmrt.compiler import Source, build
 
 SOURCE = """
@@ -77,3 +84,20 @@ def test_common_intrinsics_leave_no_doubt(toolchain):
         assert(x < FLT_MAX);
     }"""
     assert not build(Source.load(text), toolchain).kernels["k"].uses_atomics
+
+
+def test_the_front_end_declares_every_intrinsic_of_the_cpu_device(tmp_path):
+    """One that it lacks keeps a kernel from being split, and makes it seem to use every global."""
+
+    def preprocessed(folder, *headers):
+        forced = [part for header in headers for part in ("-include", str(folder / header))]
+        arguments = ["-E", "-P", "-xc++", "-D__AMDGCN_WAVEFRONT_SIZE=32", *forced, os.devnull]
+        return find_compiler().run(["-std=gnu++17", *arguments], tmp_path, "cannot preprocess")
+
+    device = preprocessed(
+        Path(cpu.__file__).with_name("include"), "usmrt/prelude.h", "hip/hip_bf16.h"
+    )
+    front_end = preprocessed(Path(compiler.__file__).with_name("include"), "prelude.h")
+    defined = set(re.findall(r"always_inline\)\) [\w: ]+ (__\w+) ?\(", device))
+    assert {"__hgt2", "__match_any_sync", "__fadd_rz"} <= defined
+    assert defined - set(re.findall(r"\w+", front_end)) == set()

@@ -1,15 +1,19 @@
 """The language suite on optimised kernels: conformance/ runs it in check mode."""
 
 import os
+import re
 import runpy
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import usmrt
+from usmrt.adapters.hip.platforms.cpu.compiler import find_compiler
+from usmrt.adapters.hip.platforms.cpu.missing import name_what_is_missing
 
 SUITE = sorted((Path(__file__).parents[2] / "conformance").glob("test_language*.py"))
 for path in SUITE:
@@ -24,7 +28,7 @@ def q():
 
 
 def test_a_warp_of_64():
-    chosen = "shuffles or votes or cooperative or spin_on or coalesced"
+    chosen = "shuffles or votes or cooperative or spin_on or coalesced or lanes_around"
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen],
         env={**os.environ, "USMRT_CPU_WARP_SIZE": "64"},
@@ -38,6 +42,40 @@ def test_printf(q, capfd):
     program = q.compile('__global__ void k(float x) { printf("%u: %.1f\\n", threadIdx.x, x); }')
     q.launch(program["k"], 1, 2, 1.5).wait()
     assert capfd.readouterr().out == "0: 1.5\n1: 1.5\n"
+
+
+def test_clocks_never_go_back(q):
+    program = q.compile("""
+    #include <cuda_runtime_api.h>
+    __global__ void k(long long* times) {
+        times[0] = clock64();
+        times[1] = clock();
+        times[2] = wall_clock64();
+    }""")
+    times = q.zeros(3, np.int64)
+    before = time.monotonic_ns()
+    q.launch(program["k"], 1, 1, times).wait()
+    readings = [before, *times.numpy(), time.monotonic_ns()]
+    assert readings == sorted(readings)
+
+
+def test_a_lane_learns_of_the_lanes_around_it(q):
+    program = q.compile("""
+    __global__ void k(unsigned long long* out) {
+        unsigned t = threadIdx.x;
+        int are_equal;
+        __match_all_sync(~0ull, t / warpSize, &are_equal);
+        unsigned long long facts[] = {__lanemask_lt(), __lanemask_eq(), __lanemask_gt(),
+                                      __reduce_add_sync(~0ull, t), __reduce_max_sync(~0ull, t),
+                                      __popcll(__activemask()), are_equal};
+        memcpy(out + 7 * t, facts, sizeof facts);
+    }""")
+    out, warp = q.zeros((128, 7), np.uint64), q.device.warp_size
+    q.launch(program["k"], 1, 128, out)
+    for thread, facts in enumerate(out.numpy().tolist()):
+        own, first = 1 << thread % warp, thread // warp * warp
+        members = range(first, first + warp)
+        assert facts == [own - 1, own, 2**warp - 2 * own, sum(members), members[-1], warp, 1]
 
 
 def test_a_thread_may_spin_on_a_later_one_if_it_sleeps(q):
@@ -116,6 +154,55 @@ def test_every_half_converts_as_in_numpy(q):
         np.testing.assert_array_equal(scaled.numpy(), (halves.astype("f8") * 1.37).astype("f2"))
 
 
+def test_steps_volatile_halves_and_scoped_atomics_on_halves(q):
+    program = q.compile("""
+    #include <hip/hip_fp16.h>
+    __global__ void k(half* out, volatile half* given) {
+        half value = given[0];
+        int2 pair = make_int2(1, 5);
+        given[1] = value++;
+        unsafeAtomicAdd(out, value);
+        atomicAdd_block((half2*)out + 1, half2(pair++.x, 0));
+        out[4] = (--pair).y;
+        out[5] = __hmax_nan(value, half(NAN));
+        out[6] = __hmin_nan(value, half(1));
+    }""")
+    out, given = q.zeros(7, np.float16), q.asarray(np.array([2, 0], np.float16))
+    q.launch(program["k"], 1, 10, out, given)
+    np.testing.assert_array_equal(out.numpy(), [30, 0, 10, 0, 5, np.nan, 1])
+    assert given[1] == 2
+
+
+def test_a_kernel_says_how_it_runs_and_less_common_intrinsics_keep_it_in_loops(q):
+    program = q.compile("""
+    #include <hip/hip_cooperative_groups.h>
+    #include <hip/hip_fp16.h>
+    namespace cg = cooperative_groups;
+    __device__ int rank() { return cg::this_grid().thread_rank(); }
+    __global__ void in_grid(int* out) {
+        __builtin_assume(out != nullptr);
+        int more = __low2float(__hgt2(half2(2.f, 0.f), half2(1.f, 1.f)));
+        __builtin_nontemporal_store(rank() + more + __builtin_nontemporal_load(out + rank()),
+                                    out + rank());
+    }
+    __global__ void tally(int* out) {
+        __shared__ int count;
+        if (threadIdx.x == 0) count = 0;
+        __syncthreads();
+        __hip_atomic_fetch_add(&count, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
+        __syncthreads();
+        out[rank()] += count;
+    }
+    __global__ void vote(int* out) { *out = cg::coalesced_threads().size(); }""")
+    out = q.zeros(50 * 24, np.int32)
+    q.launch(program["in_grid"], 50, 24, out)
+    q.launch(program["tally"], 50, 24, out)
+    assert np.array_equal(out.numpy(), np.arange(out.size) + 25)
+    assert program["in_grid"].execution.startswith("loops")
+    assert program["tally"].execution.startswith("split at its barriers")
+    assert program["vote"].execution.startswith("fibres: line 20 reaches coalesced_threads")
+
+
 @pytest.mark.parametrize(
     ("statement", "named"),
     [
@@ -124,6 +211,7 @@ def test_every_half_converts_as_in_numpy(q):
         ('asm volatile("bar.sync 0;");', "inline GPU assembly"),
         ('asm("mov.u32 %0, %%laneid;" : "=r"(*p));', "inline GPU assembly"),
         ("cooperative_groups::this_grid().sync();", "synchronising a grid"),
+        ("k<<<1, 1>>>(p);", "a launch with <<<"),
     ],
 )
 def test_what_is_missing_is_named(q, statement, named):
@@ -131,3 +219,40 @@ def test_what_is_missing_is_named(q, statement, named):
         q.compile(
             f"#include <hip/hip_cooperative_groups.h>\n__global__ void k(int* p) {{ {statement} }}"
         )
+
+
+def test_clangs_vector_types_are_vectors_or_an_error(q):
+    source = """
+    typedef float four __attribute__((ext_vector_type(4)));
+    __global__ void k(int* size) { *size = sizeof(four); }"""
+    if not find_compiler().is_clang:
+        with pytest.raises(usmrt.CompileError, match=r"vector types \(ext_vector_type\)"):
+            q.compile(source)
+        return
+    size = q.zeros(1, np.int32)
+    q.launch(q.compile(source)["k"], 1, 1, size)
+    assert size[0] == 16
+
+
+def test_one_compile_names_each_missing_feature(q):
+    """An error names the first that it finds, so each complaint is judged alone."""
+    statements = {
+        "texture<float, 2> image;": "textures",
+        "rocwmma::fragment<int> tile;": r"matrix cores \(rocwmma\)",
+        "cg::tiled_partition<128>(cg::this_thread_block());": "tiles larger than a warp",
+        "__pipeline_commit();": "asynchronous copies",
+        "__hip_fp8_e4m3 small;": "8-bit floating point",
+        "__vadd4(1, 2);": "packed bytes",
+        "hipPitchedPtr rows;": "host code",
+        "hipcub::Sum sum;": r"device libraries \(hipcub\)",
+        "float4 quad(1, 2, 3, 4);": r"constructors of vector types \(float4\)",
+    }
+    start = "#include <cooperative_groups.h>\nnamespace cg = cooperative_groups;\n"
+    with pytest.raises(usmrt.CompileError) as failure:
+        q.compile(start + "__global__ void k() {\n" + "\n".join(statements) + "}")
+    headlines = [
+        str(name_what_is_missing(usmrt.CompileError("failed", line), "k.hip")).splitlines()[0]
+        for line in failure.value.log.splitlines()
+    ]
+    for named in statements.values():
+        assert any(re.search(f"{named}.*the CPU device lacks", line) for line in headlines), named

@@ -36,6 +36,8 @@ _KNOWN_HEADERS = (
     *(f"hip/hip_{name}.h" for name in ("fp16", "bf16", "bfloat16", "cooperative_groups")),
     *("hip/device_functions.h", "hip/math_functions.h", "device_launch_parameters.h"),
     *("cuda.h", "cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h", "cooperative_groups.h"),
+    *("cuda_runtime_api.h", "vector_types.h", "vector_functions.h"),
+    *("cooperative_groups/reduce.h", "cooperative_groups/scan.h"),
 )
 _EMPTY_HEADERS = [(os.path.join(_INCLUDE, name), "\n") for name in _KNOWN_HEADERS]
 

@@ -4,9 +4,15 @@
 extern const uint3 threadIdx, blockIdx;
 extern const dim3 blockDim, gridDim;
 #ifdef __AMDGCN_WAVEFRONT_SIZE
+#define __AMDGCN_WAVEFRONT_SIZE__ __AMDGCN_WAVEFRONT_SIZE
 constexpr int warpSize = __AMDGCN_WAVEFRONT_SIZE;
 #else
 extern const int warpSize;
+#endif
+#if defined(__HIP_PLATFORM_CPU__) && __AMDGCN_WAVEFRONT_SIZE == 32
+typedef unsigned usmrt_lane_mask;
+#else
+typedef unsigned long long usmrt_lane_mask;
 #endif
 #define hipThreadIdx_x threadIdx.x
 #define hipThreadIdx_y threadIdx.y
@@ -34,6 +40,7 @@ void __threadfence_block();
 void __threadfence_system();
 void __trap();
 long long clock64();
+long long wall_clock64();
 
 #define USMRT_ATOMIC(name)                                                                         \
     USMRT_LIKE_POINTEE(name) USMRT_LIKE_POINTEE(name##_block) USMRT_LIKE_POINTEE(name##_system)
@@ -83,6 +90,12 @@ USMRT_LIKE_POINTEE(usmrt_atomic)
 #define __hip_atomic_fetch_xor usmrt_atomic
 #define __hip_atomic_fetch_min usmrt_atomic
 #define __hip_atomic_fetch_max usmrt_atomic
+// The CPU device's preprocessed source has them under these names.
+USMRT_LIKE_POINTEE(usmrt_atomic_load) USMRT_LIKE_POINTEE(usmrt_atomic_exchange)
+USMRT_LIKE_POINTEE(usmrt_atomic_add) USMRT_LIKE_POINTEE(usmrt_atomic_sub)
+USMRT_LIKE_POINTEE(usmrt_atomic_and) USMRT_LIKE_POINTEE(usmrt_atomic_or)
+USMRT_LIKE_POINTEE(usmrt_atomic_xor) USMRT_LIKE_POINTEE(usmrt_atomic_min)
+USMRT_LIKE_POINTEE(usmrt_atomic_max) USMRT_GIVES(bool, usmrt_atomic_replace)
 
 #define USMRT_SHUFFLE(name)                                                                        \
     USMRT_LIKE_FIRST(name)                                                                         \
@@ -91,7 +104,15 @@ USMRT_SHUFFLE(__shfl) USMRT_SHUFFLE(__shfl_up) USMRT_SHUFFLE(__shfl_down) USMRT_
 USMRT_GIVES(int, __all) USMRT_GIVES(int, __all_sync) USMRT_GIVES(int, __any)
 USMRT_GIVES(int, __any_sync) USMRT_GIVES(void, __syncwarp) USMRT_GIVES(unsigned, __lane_id)
 USMRT_GIVES(unsigned long long, __ballot) USMRT_GIVES(unsigned long long, __ballot_sync)
-USMRT_GIVES(unsigned long long, __activemask)
+USMRT_GIVES(unsigned long long, __activemask) USMRT_GIVES(unsigned long long, __ballot64)
+USMRT_GIVES(unsigned long long, __match_any) USMRT_GIVES(unsigned long long, __match_any_sync)
+USMRT_GIVES(unsigned long long, __match_all) USMRT_GIVES(unsigned long long, __match_all_sync)
+USMRT_GIVES(int, __uni_sync) USMRT_GIVES(void, __nanosleep)
+USMRT_GIVES(usmrt_lane_mask, __lanemask_eq) USMRT_GIVES(usmrt_lane_mask, __lanemask_lt)
+USMRT_GIVES(usmrt_lane_mask, __lanemask_gt)
+#define USMRT_REDUCTION(name) template <class T> T __reduce_##name##_sync(unsigned long long, T);
+USMRT_REDUCTION(add) USMRT_REDUCTION(min) USMRT_REDUCTION(max)
+USMRT_REDUCTION(and) USMRT_REDUCTION(or) USMRT_REDUCTION(xor)
 
 #define USMRT_MIN_MAX(result, T, U) result min(T, U); result max(T, U);
 USMRT_MIN_MAX(int, int, int)
@@ -105,7 +126,9 @@ USMRT_MIN_MAX(double, double, double)
 template <class T, class U> auto min(T a, U b) -> decltype(a + b);
 template <class T, class U> auto max(T a, U b) -> decltype(a + b);
 
-USMRT_LIKE_POINTEE(__ldg)
+USMRT_LIKE_POINTEE(__ldg) USMRT_LIKE_POINTEE(__ldca) USMRT_LIKE_POINTEE(__ldcg)
+USMRT_LIKE_POINTEE(__ldcs) USMRT_LIKE_POINTEE(__ldlu) USMRT_GIVES(void, __stcg)
+USMRT_GIVES(void, __stcs) USMRT_GIVES(void, __stwb) USMRT_GIVES(void, __stwt)
 USMRT_GIVES(int, __popc) USMRT_GIVES(int, __popcll) USMRT_GIVES(int, __clz)
 USMRT_GIVES(int, __clzll) USMRT_GIVES(int, __ffs) USMRT_GIVES(int, __ffsll)
 USMRT_GIVES(int, __mul24) USMRT_GIVES(int, __mulhi) USMRT_GIVES(int, __float_as_int)
@@ -126,34 +149,10 @@ USMRT_GIVES(long long, llmax) USMRT_GIVES(unsigned long long, ullmin)
 USMRT_GIVES(unsigned long long, ullmax) USMRT_GIVES(unsigned, __funnelshift_lc)
 USMRT_GIVES(unsigned, __funnelshift_rc) USMRT_GIVES(int, __double2hiint)
 USMRT_GIVES(int, __double2loint) USMRT_GIVES(double, __hiloint2double)
-
-namespace cooperative_groups {
-struct thread_group {
-    void sync() const;
-    unsigned size() const;
-    unsigned num_threads() const;
-    unsigned thread_rank() const;
-};
-struct thread_block : thread_group {
-    void sync() const;
-    unsigned size() const;
-    unsigned num_threads() const;
-    unsigned thread_rank() const;
-    dim3 group_index() const;
-    dim3 thread_index() const;
-    dim3 group_dim() const;
-};
-template <unsigned Size, class Parent = void> struct thread_block_tile : thread_group {
-    USMRT_LIKE_FIRST(shfl) USMRT_LIKE_FIRST(shfl_up)
-    USMRT_LIKE_FIRST(shfl_down) USMRT_LIKE_FIRST(shfl_xor)
-    int any(int) const;
-    int all(int) const;
-    unsigned long long ballot(int) const;
-    unsigned meta_group_rank() const;
-    unsigned meta_group_size() const;
-};
-thread_block this_thread_block();
-template <unsigned Size> thread_block_tile<Size> tiled_partition(const thread_group&);
-thread_group tiled_partition(const thread_group&, unsigned);
-void sync(const thread_group&);
-}  // namespace cooperative_groups
+USMRT_GIVES(int, __rhadd) USMRT_GIVES(unsigned, __uhadd) USMRT_GIVES(unsigned, __urhadd)
+USMRT_GIVES(unsigned, __bitextract_u32) USMRT_GIVES(uint64_t, __bitextract_u64)
+USMRT_GIVES(unsigned, __bitinsert_u32)
+int __dp4a(int, int, int);
+int __dp4a(char4, char4, int);
+unsigned __dp4a(unsigned, unsigned, unsigned);
+unsigned __dp4a(uchar4, uchar4, unsigned);

@@ -19,3 +19,4 @@
 #include "vectors.h"
 #include "intrinsics.h"
 #include "numbers.h"
+#include "groups.h"

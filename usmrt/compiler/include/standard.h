@@ -89,12 +89,15 @@ int printf(const char*, ...);
 void* malloc(size_t);
 void free(void*);
 void* memcpy(void*, const void*, size_t);
+void* memmove(void*, const void*, size_t);
+int memcmp(const void*, const void*, size_t);
 void* memset(void*, int, size_t);
 void abort();
 void __assert_fail(const char*, const char*, unsigned, const char*);
 clock_t clock();
 }
 void* operator new(size_t, void*) noexcept;
+void* operator new[](size_t, void*) noexcept;
 
 // Each function has a float form, overloads, and a template for integer and mixed arguments.
 #define USMRT_MATH_1(name)                                                                         \
@@ -139,6 +142,11 @@ USMRT_MATH_ANY(bool, signbit) USMRT_MATH_ANY(void, sincos) USMRT_MATH_ANY(void, 
 USMRT_MATH_ANY(long, lrint) USMRT_MATH_ANY(long, lrintf) USMRT_MATH_ANY(long, lround)
 USMRT_MATH_ANY(long, lroundf) USMRT_MATH_ANY(long, labs) USMRT_MATH_ANY(long long, llabs)
 USMRT_MATH_ANY(long long, llrint) USMRT_MATH_ANY(long long, llround)
+USMRT_MATH_ANY(long long, llrintf) USMRT_MATH_ANY(long long, llroundf)
+USMRT_MATH_ANY(int, ilogb) USMRT_MATH_ANY(int, ilogbf) USMRT_MATH_ANY(double, nan)
+USMRT_MATH_ANY(float, nanf) USMRT_MATH_FIRST(scalbln) USMRT_MATH_FIRST(rnorm4d)
+USMRT_MATH_ANY(float, j0f) USMRT_MATH_ANY(float, j1f) USMRT_MATH_ANY(float, jnf)
+USMRT_MATH_ANY(float, y0f) USMRT_MATH_ANY(float, y1f) USMRT_MATH_ANY(float, ynf)
 
 int abs(int);
 long abs(long);

@@ -68,10 +68,18 @@ typedef double2 hipDoubleComplex;
 USMRT_SHORT_FLOAT(__half, "half")
 USMRT_SHORT_FLOAT(__hip_bfloat16, "bfloat16")
 USMRT_SHORT_FLOAT(hip_bfloat16, "bfloat16")
-struct alignas(4) __half2 { __half x, y; typedef __half usmrt_lane; };
-struct alignas(4) __hip_bfloat162 { __hip_bfloat16 x, y; typedef __hip_bfloat16 usmrt_lane; };
+#define USMRT_SHORT_PAIR(name, T)                                                                  \
+    struct alignas(4) name {                                                                       \
+        T x, y;                                                                                    \
+        typedef T usmrt_lane;                                                                      \
+        name() = default;                                                                          \
+        name(T, T);                                                                                \
+    };
+USMRT_SHORT_PAIR(__half2, __half)
+USMRT_SHORT_PAIR(__hip_bfloat162, __hip_bfloat16)
 typedef __half half;
 typedef __half2 half2;
 typedef __hip_bfloat16 __nv_bfloat16;
 typedef __hip_bfloat16 nv_bfloat16;
 typedef __hip_bfloat162 __nv_bfloat162;
+typedef __hip_bfloat162 nv_bfloat162;

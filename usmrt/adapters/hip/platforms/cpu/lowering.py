@@ -14,6 +14,9 @@ from .....errors import CompileError
 LAUNCH_BOUND = "usmrt_launch_bound"
 """The static local that holds a kernel's __launch_bounds__."""
 
+LAUNCH_MARK = "usmrt_launch_in_chevrons"
+"""Never declared. It makes a complaint that names what would be a bare syntax error."""
+
 DYNAMIC_SHARED = "usmrt_dynamic_shared"
 _LOCAL_ALIAS = " = usmrt::DynamicShared{}"
 _GLOBAL_ALIAS = f' __asm__("{DYNAMIC_SHARED}")'
@@ -24,6 +27,7 @@ _TOKEN = re.compile(
     | "(?:\\.|[^"\\\n])*"
     | (?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'    # not a digit separator
     | \b(?:__shared__|__launch_bounds__|extern|namespace)\b
+    | (?<!operator)(?<!operator[ ])<<<
     | [{}();]
     """,
     re.VERBOSE,
@@ -67,6 +71,9 @@ def _find_edits(text: str, start: int) -> Iterator[_Edit]:
     statement: list[re.Match[str]] = []
     for token in _TOKEN.finditer(text, start):
         word = token[0]
+        if word == "<<<":
+            yield _replace(token, f"({LAUNCH_MARK})<<<")
+            continue
         if word not in ("{", "}", ";"):
             statement.append(token)
             continue

@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 
 from .....errors import CompileError
+from .lowering import LAUNCH_MARK
 
 # docs/cpu.md lists these.
 _MISSING = {
     "textures and surfaces": (
         r"tex[123]D\w*|texCubemap\w*|surf[123]D\w*|(hip|cuda)(Texture|Surface)Object_t"
+        r"|(?<=')texture(?=' (was not|does not))"
     ),
-    "matrix cores": r"rocwmma\S*|nvcuda|mma\.h",
+    "matrix cores": r"rocwmma[\w./]*|nvcuda|mma\.h",
     "a GPU's own builtins": r"__builtin_amdgcn_\w+|__ockl_\w+|__ocml_\w+|__nvvm_\w+",
     "inline GPU assembly": (
         r"no such instruction|invalid instruction mnemonic|'asm'|in asm\b|inline assembly"
@@ -23,8 +25,18 @@ _MISSING = {
     "intrinsics on packed bytes and halfwords": r"__v[a-z]+[24]|__dp2a_\w+",
     "host code or launches from a kernel": (
         r"(hip|cuda)(Launch|Malloc|Free|Memcpy|Memset|Stream|Event|Device|Error|Get|Success)\w*"
+        r"|(hip|cuda)(PitchedPtr|Extent)"
     ),
-    "vendors' device libraries": r"(thrust|cub|hipcub|rocprim|cuda)/[\w./]+|(hip|cu)rand\w*",
+    "a launch with <<<...>>>": LAUNCH_MARK,
+    "vendors' device libraries": (
+        r"(thrust|cub|hipcub|rocprim|cuda)/[\w./]+|(hip|cu)rand\w*"
+        r"|(?<=')(thrust|cub|hipcub|rocprim)(?=')"
+    ),
+    "Clang's own vector types": r"ext_vector_type",
+    "constructors of vector types": (
+        r"(?<=call to ')(u?(char|short|int|long|longlong)|float|double)[1-4](?=::)"
+        r"|(?<=constructor for initialization of ')(u?(char|short|int|long)+|float|double)[1-4]"
+    ),
 }
 
 
@@ -35,7 +47,7 @@ def name_what_is_missing(error: CompileError, file_name: str) -> CompileError:
         complaint = complaint.partition("did you mean")[0]
         for feature, pattern in _MISSING.items():
             if found := re.search(rf"(?<!\w)(?:{pattern})(?!\w)", complaint):
-                name = "" if "assembly" in feature else f" ({found[0]})"
+                name = "" if "assembly" in feature or pattern == LAUNCH_MARK else f" ({found[0]})"
                 headline = f"{file_name} uses {feature}{name}, which the CPU device lacks"
                 return CompileError(headline, error.log)
     return error

@@ -169,17 +169,16 @@ inline coalesced_group binary_partition(const coalesced_group& parent, bool side
 }
 
 template <unsigned Size, class Parent = void>
-class thread_block_tile : public coalesced_group {
+class thread_block_tile;
+
+template <unsigned Size>
+class thread_block_tile<Size, void> : public coalesced_group {
     static_assert(Size && Size <= warpSize && !(Size & (Size - 1)),
                   "a thread_block_tile's size is a power of two, and at most the warp size");
 
 public:
     thread_block_tile(const thread_group& parent, unsigned tile, unsigned tiles)
         : coalesced_group(tiled_partition(parent, Size)), tile_(tile), tiles_(tiles) {}
-
-    template <class Other>
-    thread_block_tile(const thread_block_tile<Size, Other>& other)
-        : coalesced_group(other), tile_(other.meta_group_rank()), tiles_(other.meta_group_size()) {}
 
     static constexpr unsigned size() { return Size; }
     static constexpr unsigned num_threads() { return Size; }
@@ -211,8 +210,15 @@ private:
     unsigned tiles_;
 };
 
+// Programs name a tile's type with and without its parent's.
 template <unsigned Size, class Parent>
-thread_block_tile<Size> tiled_partition(const Parent& parent) {
+class thread_block_tile : public thread_block_tile<Size> {
+public:
+    using thread_block_tile<Size>::thread_block_tile;
+};
+
+template <unsigned Size, class Parent>
+thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
     return {parent, parent.thread_rank() / Size, (parent.size() + Size - 1) / Size};
 }
 

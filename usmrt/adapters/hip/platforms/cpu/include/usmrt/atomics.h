@@ -195,17 +195,42 @@ USMRT_INLINE bool atomic_replace(T* address, T* expected, Same<T> value) {
 
 }  // namespace usmrt
 
-#define USMRT_ORDERED(order, ...) usmrt::ordered(order, [&] { return __VA_ARGS__; })
-#define __hip_atomic_load(p, order, scope) USMRT_ORDERED(order, usmrt::atomic_read(p))
-#define __hip_atomic_store(p, v, order, scope) void(USMRT_ORDERED(order, atomicExch(p, v)))
-#define __hip_atomic_exchange(p, v, order, scope) USMRT_ORDERED(order, atomicExch(p, v))
-#define __hip_atomic_fetch_add(p, v, order, scope) USMRT_ORDERED(order, atomicAdd(p, v))
-#define __hip_atomic_fetch_sub(p, v, order, scope) USMRT_ORDERED(order, atomicSub(p, v))
-#define __hip_atomic_fetch_and(p, v, order, scope) USMRT_ORDERED(order, atomicAnd(p, v))
-#define __hip_atomic_fetch_or(p, v, order, scope) USMRT_ORDERED(order, atomicOr(p, v))
-#define __hip_atomic_fetch_xor(p, v, order, scope) USMRT_ORDERED(order, atomicXor(p, v))
-#define __hip_atomic_fetch_min(p, v, order, scope) USMRT_ORDERED(order, atomicMin(p, v))
-#define __hip_atomic_fetch_max(p, v, order, scope) USMRT_ORDERED(order, atomicMax(p, v))
-#define __hip_atomic_compare_exchange_strong(p, expected, v, order, failure_order, scope) \
-    USMRT_ORDERED(order, usmrt::atomic_replace(p, expected, v))
-#define __hip_atomic_compare_exchange_weak __hip_atomic_compare_exchange_strong
+// Clang reserves the builtins' names, so they are macros for these.
+template <class T>
+USMRT_INLINE T usmrt_atomic_load(const volatile T* address, int order, int) {
+    return usmrt::ordered(order, [=] { return usmrt::atomic_read(address); });
+}
+
+template <class T>
+USMRT_INLINE bool usmrt_atomic_replace(T* address, T* expected, usmrt::Same<T> value, int order,
+                                       int, int) {
+    return usmrt::ordered(order, [=] { return usmrt::atomic_replace(address, expected, value); });
+}
+
+#define USMRT_ORDERED(name, relaxed)                                              \
+    template <class T>                                                            \
+    USMRT_INLINE T name(T* address, usmrt::Same<T> value, int order, int) {       \
+        return usmrt::ordered(order, [=] { return relaxed(address, value); });    \
+    }
+USMRT_ORDERED(usmrt_atomic_exchange, atomicExch)
+USMRT_ORDERED(usmrt_atomic_add, atomicAdd)
+USMRT_ORDERED(usmrt_atomic_sub, atomicSub)
+USMRT_ORDERED(usmrt_atomic_and, atomicAnd)
+USMRT_ORDERED(usmrt_atomic_or, atomicOr)
+USMRT_ORDERED(usmrt_atomic_xor, atomicXor)
+USMRT_ORDERED(usmrt_atomic_min, atomicMin)
+USMRT_ORDERED(usmrt_atomic_max, atomicMax)
+#undef USMRT_ORDERED
+
+#define __hip_atomic_load usmrt_atomic_load
+#define __hip_atomic_store(...) (void)usmrt_atomic_exchange(__VA_ARGS__)
+#define __hip_atomic_exchange usmrt_atomic_exchange
+#define __hip_atomic_fetch_add usmrt_atomic_add
+#define __hip_atomic_fetch_sub usmrt_atomic_sub
+#define __hip_atomic_fetch_and usmrt_atomic_and
+#define __hip_atomic_fetch_or usmrt_atomic_or
+#define __hip_atomic_fetch_xor usmrt_atomic_xor
+#define __hip_atomic_fetch_min usmrt_atomic_min
+#define __hip_atomic_fetch_max usmrt_atomic_max
+#define __hip_atomic_compare_exchange_strong usmrt_atomic_replace
+#define __hip_atomic_compare_exchange_weak usmrt_atomic_replace

@@ -16,6 +16,16 @@
 #define HIP_KERNEL_NAME(...) __VA_ARGS__
 // __shared__ and __launch_bounds__ are rewritten after preprocessing, by lowering.py.
 
+// Clang's extensions, which HIP source may take for granted.
+#if !defined(__clang__)
+#define __builtin_assume(condition) ((void)0)
+#define __builtin_nontemporal_load __ldcs
+#define __builtin_nontemporal_store(value, address) __stcs(address, value)
+// g++ would ignore the attribute and leave a scalar. The undeclared name makes that an error.
+#define ext_vector_type(lanes) aligned(ext_vector_type)
+#define __ext_vector_type__(lanes) aligned(ext_vector_type)
+#endif
+
 #define USMRT_INLINE inline __attribute__((always_inline))
 
 // Code whose own accesses check mode does not see.
@@ -30,6 +40,7 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 
+#define __AMDGCN_WAVEFRONT_SIZE__ __AMDGCN_WAVEFRONT_SIZE
 constexpr int warpSize = __AMDGCN_WAVEFRONT_SIZE;
 
 namespace usmrt {

@@ -81,6 +81,12 @@ struct ShortFloat {
 
     USMRT_INLINE operator float() const { return Format::decode(data); }
     USMRT_INLINE operator RawShort() const { return {data}; }
+
+    // For volatile objects. As templates, these leave the type trivial and are the last choice.
+    template <class = void>
+    USMRT_INLINE ShortFloat(const volatile ShortFloat& other) : data(other.data) {}
+    template <class = void>
+    USMRT_INLINE void operator=(const ShortFloat& other) volatile { data = other.data; }
 };
 
 template <class S>
@@ -139,13 +145,18 @@ USMRT_FOR_SHORT S operator-(S a) {
     return usmrt::RawShort{ushort(a.data ^ S::Format::sign_bit)};
 }
 
-USMRT_FOR_SHORT S& operator++(S& a) {
-    return a += 1.0f;
-}
-
-USMRT_FOR_SHORT S& operator--(S& a) {
-    return a -= 1.0f;
-}
+#define USMRT_SHORT_STEP(step, op)                   \
+    USMRT_FOR_SHORT S& operator step(S& a) {         \
+        return a op 1.0f;                            \
+    }                                                \
+    USMRT_FOR_SHORT S operator step(S& a, int) {     \
+        S old = a;                                   \
+        step a;                                      \
+        return old;                                  \
+    }
+USMRT_SHORT_STEP(++, +=)
+USMRT_SHORT_STEP(--, -=)
+#undef USMRT_SHORT_STEP
 
 // Each defines a function and its form for pairs.
 #define USMRT_SHORT_1(name, paired, ...)                    \
@@ -180,6 +191,8 @@ USMRT_SHORT_ARITHMETIC(mul, *)
 USMRT_SHORT_2(__hdiv, __h2div, a / b)
 USMRT_SHORT_2(__hmin, __hmin2, usmrt::smaller<float>(a, b))
 USMRT_SHORT_2(__hmax, __hmax2, usmrt::larger<float>(a, b))
+USMRT_SHORT_2(__hmin_nan, __hmin2_nan, (b < a) | (b != b) ? b : a)
+USMRT_SHORT_2(__hmax_nan, __hmax2_nan, (b > a) | (b != b) ? b : a)
 USMRT_SHORT_3(__hfma, __hfma2, usmrt::fused_multiply_add(a, b, c))
 USMRT_SHORT_3(__hfma_sat, __hfma2_sat, __saturatef(__hfma(a, b, c)))
 USMRT_SHORT_1(__hneg, __hneg2, -a)
@@ -234,6 +247,11 @@ USMRT_FOR_SHORT S atomicAdd(S* address, usmrt::Same<S> value) {
 template <class S>
 USMRT_INLINE auto atomicAdd(usmrt::ShortPair<S>* address, usmrt::ShortPair<S> value) {
     return usmrt::atomic_change(address, [value](auto old) { return __hadd2(old, value); });
+}
+
+// The scoped and unsafe forms were defined earlier, and find these by their arguments' namespace.
+namespace usmrt {
+using ::atomicAdd;
 }
 
 // The conversions, whose names spell the type: `word` is half or bfloat16.

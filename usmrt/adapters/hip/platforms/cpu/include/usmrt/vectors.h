@@ -113,6 +113,21 @@ USMRT_VECTOR_OPERATOR(<<)
 USMRT_VECTOR_OPERATOR(>>)
 #undef USMRT_VECTOR_OPERATOR
 
+#define USMRT_VECTOR_STEP(step, op)                 \
+    template <class V, usmrt::Lane<V>* = nullptr>   \
+    constexpr V& operator step(V& a) {              \
+        return a = a op usmrt::splat<V>(1);         \
+    }                                               \
+    template <class V, usmrt::Lane<V>* = nullptr>   \
+    constexpr V operator step(V& a, int) {          \
+        V old = a;                                  \
+        step a;                                     \
+        return old;                                 \
+    }
+USMRT_VECTOR_STEP(++, +)
+USMRT_VECTOR_STEP(--, -)
+#undef USMRT_VECTOR_STEP
+
 template <class V, class = usmrt::Lane<V>>
 constexpr V operator+(const V& a) {
     return a;

@@ -112,6 +112,18 @@ USMRT_INLINE unsigned __lane_id() {
     return usmrt::lane();
 }
 
+// Templates, since many programs define these for themselves.
+#define USMRT_LANE_MASK(relation, ...)                          \
+    template <class = void>                                     \
+    USMRT_INLINE usmrt::LaneMask __lanemask_##relation() {      \
+        usmrt::LaneMask own = usmrt::LaneMask(1) << __lane_id(); \
+        return __VA_ARGS__;                                     \
+    }
+USMRT_LANE_MASK(eq, own)
+USMRT_LANE_MASK(lt, own - 1)
+USMRT_LANE_MASK(gt, ~(own | (own - 1)))
+#undef USMRT_LANE_MASK
+
 #define USMRT_SHUFFLE(name, Operand, source)                                                   \
     template <class T>                                                                         \
     USMRT_INLINE T name##_sync(usmrt::Lanes lanes, T value, Operand operand,                   \

@@ -38,7 +38,9 @@ __device__ inline thread_group tiled_partition(const thread_group& parent, unsig
     return {size, parent.thread_rank() % size, (0xffffffffu >> (32 - size)) << first_lane};
 }
 
-template <unsigned Size, class Parent = void> class thread_block_tile : public thread_group {
+template <unsigned Size, class Parent = void> class thread_block_tile;
+
+template <unsigned Size> class thread_block_tile<Size, void> : public thread_group {
     static_assert(Size && Size <= 32 && !(Size & (Size - 1)),
                   "a tile's size is a power of two, and at most the warp size, 32");
 
@@ -74,9 +76,16 @@ template <unsigned Size, class Parent = void> class thread_block_tile : public t
     unsigned tile, tiles;
 };
 
-template <unsigned Size>
-__device__ thread_block_tile<Size> tiled_partition(const thread_group& parent) {
-    return thread_block_tile<Size>(parent);
+// Programs name a tile's type with and without its parent's.
+template <unsigned Size, class Parent> class thread_block_tile : public thread_block_tile<Size> {
+  public:
+    __device__ explicit thread_block_tile(const thread_group& parent)
+        : thread_block_tile<Size>(parent) {}
+};
+
+template <unsigned Size, class Parent>
+__device__ thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
+    return thread_block_tile<Size, Parent>(parent);
 }
 
 template <class Group> __device__ void sync(const Group& group) { group.sync(); }
