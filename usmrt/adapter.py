@@ -36,6 +36,9 @@ HOST_ATOMICS = "host_atomics"  # atomics on pinned host memory are not lost
 GRAPHS = "graphs"
 DEVICE_HEAP = "device_heap"  # kernels may call malloc and free
 CHECK = "check"  # kernels can be built to report their own mistakes
+# A limit: a prefetch, a fill of pinned memory, and a copy with device memory on neither side are
+# carried out during the call, once the stream has caught up.
+BLOCKING_TRANSFERS = "blocking_transfers"
 
 
 @dataclass(frozen=True)

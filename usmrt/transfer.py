@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from . import geometry, holds
-from .adapter import Command, Copy, Fill
+from .adapter import BLOCKING_TRANSFERS, Command, Copy, Fill
 from .block import READ, WRITE, Allocation, Use
 from .copying import assign
 from .errors import ArgumentError, PointerError
@@ -127,7 +127,7 @@ def fill(
         period = _period(pattern, destination.address)
         if not destination.nbytes:
             work = Work()
-        elif period and destination.strides is None and not _is_imported_from_host(destination):
+        elif period and destination.strides is None and _driver_can_fill(target, destination):
             repeats = destination.nbytes // period
             work.commands = [Fill(destination.address, pattern[:period], repeats)]
         else:
@@ -137,10 +137,15 @@ def fill(
         return event
 
 
-def _is_imported_from_host(region: Region) -> bool:
-    """A driver fills only memory that it knows."""
+def _driver_can_fill(target: Target, region: Region) -> bool:
     slab = region.block().slab
-    return bool(slab.aliases) and slab.kind == "host"
+    if slab.aliases and slab.kind == "host":
+        return False  # imported, and a driver fills only memory that it knows
+    if isinstance(target, Scheduler) or BLOCKING_TRANSFERS not in slab.device.capabilities:
+        return True
+    # AMD's runtime would carry out a node that fills pinned memory once, as it builds the graph.
+    memory = region.runtime.residency.memory if slab.kind == "shared" else slab.kind
+    return memory not in ("host", "pinned")
 
 
 def _fill_by_copying(work: Work, destination: Region, element: NDArray) -> None:
