@@ -29,6 +29,34 @@ hipError_t hipDeviceTotalMem(size_t* size, hipDevice_t) {
     return hipSuccess;
 }
 
+hipError_t hipSetDevice(int) { return hipSuccess; }
+
+// ROCm 5.6 to 6.0 move the wrong bytes when left to infer the direction. Later ones would record
+// a device-to-device node as a kernel, though it may be of host memory.
+static hipError_t count_if_safe(const hipMemcpy3DParms* copy) {
+    int version;
+    hipRuntimeGetVersion(&version);
+    hipMemcpyKind safe = version < 60100000 ? hipMemcpyDeviceToDevice : hipMemcpyDefault;
+    if (copy->kind != safe) return hipErrorInvalidValue;
+    ++*static_cast<int*>(copy->dstPtr.ptr);
+    return hipSuccess;
+}
+
+hipError_t hipMemcpy3DAsync(const hipMemcpy3DParms* copy, hipStream_t) {
+    return count_if_safe(copy);
+}
+
+hipError_t hipGraphAddMemcpyNode(hipGraphNode_t*, hipGraph_t, const hipGraphNode_t*, size_t,
+                                 const hipMemcpy3DParms* copy) {
+    return count_if_safe(copy);
+}
+
+hipError_t hipGraphCreate(hipGraph_t*, unsigned) { return hipSuccess; }
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t*, hipGraph_t, unsigned long long) {
+    return hipSuccess;
+}
+const char* hipGetErrorName(hipError_t) { return "refused"; }
+
 // Device 0 is a card with HMM. Device 1 shares the CPU's memory, and has none.
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
     switch (attribute) {

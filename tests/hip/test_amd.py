@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -10,7 +11,15 @@ from pathlib import Path
 
 import pytest
 
-from usmrt.adapter import GRAPHS, HOST_ATOMICS, MANAGED_MEMORY, MIRRORED_MEMORY, Unavailable
+from usmrt.adapter import (
+    BLOCKING_TRANSFERS,
+    GRAPHS,
+    HOST_ATOMICS,
+    MANAGED_MEMORY,
+    MIRRORED_MEMORY,
+    Copy,
+    Unavailable,
+)
 from usmrt.adapters import hip
 from usmrt.adapters.hip import api
 from usmrt.errors import CompileError
@@ -98,6 +107,19 @@ def test_devices_are_read_by_each_versions_layout(stand_in, major):
     assert integrated.capabilities - card.capabilities == {HOST_ATOMICS}
     assert (GRAPHS in card.capabilities) == (MIRRORED_MEMORY in card.capabilities) == (major == 7)
     assert not card.mirrors_by_default and card.remarks == ()
+    assert BLOCKING_TRANSFERS in card.capabilities
+
+
+@pytest.mark.parametrize(("major", "version"), [(5, "50700000"), (7, "60032830"), (7, "60140091")])
+def test_a_pitched_copy_has_the_direction_that_its_version_gets_right(
+    stand_in, monkeypatch, major, version
+):
+    monkeypatch.setenv("STAND_IN_HIP", version)
+    adapter, accepted = stand_in(major), ctypes.c_int()
+    copy = Copy(ctypes.addressof(accepted), 4096, 4, 2, 1, (8, 16), (16, 32))
+    adapter.enqueue(0, 0, copy)
+    adapter.create_graph(0, [(copy, ())])
+    assert accepted.value == 2
 
 
 def test_unknown_version_is_tried_and_remarked_on(stand_in, monkeypatch):

@@ -196,6 +196,7 @@ CUDA_NAMES = {
     "hipMemAttachGlobal": "CU_MEM_ATTACH_GLOBAL",
     "hipMemLocationTypeDevice": "CU_MEM_LOCATION_TYPE_DEVICE",
     "hipMemcpyDefault": None,
+    "hipMemcpyDeviceToDevice": None,
     "hipStreamNonBlocking": "CU_STREAM_NON_BLOCKING",
     "HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK": "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
     "HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES": "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES",

@@ -231,7 +231,8 @@ class HipAdapter(Adapter):
             if commands.is_linear(piece):
                 call, status = self._copy(stream, piece)
             else:
-                parameters = commands.pitched_copy_parameters(api.ffi, piece)
+                kind = self._platform.pitched_copy_kind
+                parameters = commands.pitched_copy_parameters(api.ffi, piece, kind)
                 call, status = "hipMemcpy3DAsync", api.hipMemcpy3DAsync(parameters, stream)
             if status:
                 return call, status

@@ -97,6 +97,7 @@ class Constant(IntEnum):
     hipMemAttachGlobal = 1
     hipMemLocationTypeDevice = 1
     hipMemcpyDefault = 4
+    hipMemcpyDeviceToDevice = 3
     hipStreamNonBlocking = 1
     HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0
     HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from ...adapter import Copy, Fill, Launch, Prefetch
 from ...errors import ArgumentError, Error, LaunchError, PointerError
-from .api import Constant
 
 if TYPE_CHECKING:
     from cffi import FFI
@@ -108,7 +107,7 @@ def _split(
         )
 
 
-def pitched_copy_parameters(ffi: FFI, copy: Copy) -> Any:
+def pitched_copy_parameters(ffi: FFI, copy: Copy, kind: int) -> Any:
     """The hipMemcpy3DParms for one of `split_copy`'s pieces that is not linear."""
 
     def pitched(address: int, pitches: tuple[int, int]) -> tuple[int, ...]:
@@ -119,6 +118,6 @@ def pitched_copy_parameters(ffi: FFI, copy: Copy) -> Any:
         "srcPtr": pitched(copy.source, copy.source_pitches),
         "dstPtr": pitched(copy.destination, copy.destination_pitches),
         "extent": (copy.width, copy.height, copy.depth),
-        "kind": Constant.hipMemcpyDefault,
+        "kind": kind,
     }
     return ffi.new("hipMemcpy3DParms*", fields)

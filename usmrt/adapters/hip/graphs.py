@@ -174,7 +174,8 @@ class Graph:
 
     def _copy_calls(self, copy: Copy) -> Iterator[tuple[Any, ...]]:
         if not commands.is_linear(copy):
-            yield "hipGraphAddMemcpyNode", commands.pitched_copy_parameters(self._driver.ffi, copy)
+            ffi, kind = self._driver.ffi, self._driver.platform.pitched_copy_kind
+            yield "hipGraphAddMemcpyNode", commands.pitched_copy_parameters(ffi, copy, kind)
             return
         # A driver may hold a linear node as one row of a pitched copy.
         longest = (self._max_pitch + 1) // 2

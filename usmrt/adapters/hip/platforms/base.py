@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from ....adapter import DeviceInfo, Toolchain
 from ....errors import DeviceError
-from ..api import Api, Attribute, Status
+from ..api import Api, Attribute, Constant, Status
 
 _NOT_READY = int(Status.hipErrorNotReady)
 _SPIN_SECONDS = 0.01  # waking from a sleep can take 0.1 ms, which a shorter wait would feel
@@ -22,6 +22,7 @@ class Platform(ABC):
     name: str
     location = "the runtime"  # the library that fills the table
     searched: Sequence[str] = ()  # places tried before it, and what was there
+    pitched_copy_kind = Constant.hipMemcpyDefault
 
     def __init__(self, api: Api) -> None:
         self.api = api
@@ -31,7 +32,8 @@ class Platform(ABC):
         """Amends what the table says about a device.
 
         `info` describes a GPU, with the limits from its attributes. It has KERNELS, and
-        every other capability but CHECK that the attributes and the bound functions allow.
+        every other that the attributes and the bound functions allow, but for CHECK and
+        BLOCKING_TRANSFERS.
         """
 
     @abstractmethod

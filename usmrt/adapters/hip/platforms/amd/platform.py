@@ -1,4 +1,4 @@
-"""What sets AMD's devices apart. What is said of graphs was read in ROCm 5.6 to 6.2's source."""
+"""What sets AMD's devices apart. Each point was read in the source of ROCm 5.6 and later."""
 
 from __future__ import annotations
 
@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .....adapter import GRAPHS, HOST_ATOMICS, DeviceInfo, Toolchain, Unavailable
+from .....adapter import (
+    BLOCKING_TRANSFERS,
+    GRAPHS,
+    HOST_ATOMICS,
+    DeviceInfo,
+    Toolchain,
+    Unavailable,
+)
 from .....errors import DeviceError
 from ... import api
 from ...library import Library
@@ -14,6 +21,7 @@ from ..base import Platform
 from .toolchain import Hiprtc
 
 _FIRST_WITH_GRAPHS = (5, 6)  # known to take a hipFunction_t in a kernel node
+_FIRST_TO_INFER_PITCHED_COPIES = (6, 1)
 _MOST_GRAPH_UPDATES = 1024
 _MIGRATION_UNIT = 2 << 20  # a CPU fault can bring back a page's neighbours too; err large
 _DLPACK_ROCM = 10
@@ -33,6 +41,10 @@ class AmdPlatform(Platform):
         except api.MissingSymbolsError as error:
             reason = f"{library.path} is not the HIP runtime of ROCm {api.OLDEST_MAJOR} or later"
             raise Unavailable(reason, [*searched, f"{library.path}: {error}"]) from None
+        if self.version < _FIRST_TO_INFER_PITCHED_COPIES:
+            # With hipMemcpyDefault, these add a pinned or managed pointer's offset into its
+            # allocation twice. To them, all memory that they know is a device's.
+            self.pitched_copy_kind = api.Constant.hipMemcpyDeviceToDevice
 
     def describe(self, device: int, info: DeviceInfo) -> DeviceInfo:
         major, minor = self.version
@@ -47,7 +59,7 @@ class AmdPlatform(Platform):
             withheld.add(HOST_ATOMICS)
         return replace(
             info,
-            capabilities=info.capabilities - withheld,
+            capabilities=(info.capabilities - withheld) | {BLOCKING_TRANSFERS},
             architecture=self._target(device),
             max_grid_threads=2**32 - 1,
             page_size=_MIGRATION_UNIT,
