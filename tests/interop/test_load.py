@@ -17,6 +17,7 @@ from usmrt import compiler
 from usmrt.adapters.hip.adapter import HipAdapter
 from usmrt.adapters.hip.platforms.amd.toolchain import Hiprtc
 from usmrt.interop import binaries
+from usmrt.interop.binaries.amd import choose_from_bundle
 from usmrt.interop.mangling import demangle
 
 SOURCE = Path(__file__).with_name("prebuilt.cu")
@@ -212,3 +213,14 @@ def test_a_binary_for_another_device(built, architecture):
 def test_what_is_no_code_object(q, code, message):
     with pytest.raises(usmrt.ArgumentError, match=message):
         q.load(code)
+
+
+def test_a_generic_target_serves_only_its_own_processors():
+    targets = ("gfx9-generic", "gfx9-4-generic", "gfx12-generic", "gfx1201")
+    code = bundle({f"hipv4-amdgcn-amd-amdhsa--{name}": name.encode() for name in targets})
+    devices = ("gfx906:xnack-", "gfx942:xnack+", "gfx950", "gfx1200", "gfx1201")
+    chosen = [choose_from_bundle(code, device).decode() for device in devices]
+    assert chosen == ["gfx9-generic", *["gfx9-4-generic"] * 2, "gfx12-generic", "gfx1201"]
+    for device in ("gfx908", "gfx90a", "gfx1250"):
+        with pytest.raises(usmrt.ArgumentError, match=device):
+            choose_from_bundle(code, device)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import struct
 from typing import Any
 
@@ -15,6 +16,16 @@ BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED_BUNDLE_MAGIC = b"CCOB"
 
 _METADATA_NOTE = 32
+# The processors that run a generic target. Its name does not say: gfx90a is not in gfx9-generic.
+_GENERIC_TARGETS = {
+    "gfx9-generic": "gfx90[02469c]",
+    "gfx9-4-generic": "gfx9(4.|50)",
+    "gfx10-1-generic": "gfx101.",
+    "gfx10-3-generic": "gfx103.",
+    "gfx11-generic": "gfx11[05].",
+    "gfx12-generic": "gfx120.",
+    "gfx12-5-generic": "gfx125.",
+}
 _CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
 
 
@@ -67,9 +78,8 @@ def _target_of(triple: object) -> str:
 def _can_run(target: str, architecture: str) -> bool:
     """A mode that the target leaves out may be either."""
     (processor, *modes), (actual, *actual_modes) = target.split(":"), architecture.split(":")
-    family = "".join(processor.split("-")[:-1])  # "gfx103" for "gfx10-3-generic"
-    is_same = actual.startswith(family) if family else processor == actual
-    return is_same and set(modes) <= set(actual_modes)
+    runs_on = _GENERIC_TARGETS.get(processor, re.escape(processor))
+    return bool(re.fullmatch(runs_on, actual)) and set(modes) <= set(actual_modes)
 
 
 def _unpack(stream: io.BytesIO) -> Any:
