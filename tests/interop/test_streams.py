@@ -32,6 +32,11 @@ def test_a_handle_that_the_driver_refuses_harms_nothing(q):
     assert q.zeros(1, kind="device")[0] == 0
 
 
+def test_the_per_thread_default_stream_cannot_be_wrapped(q):
+    with pytest.raises(usmrt.ArgumentError, match="per-thread"):
+        usmrt.Queue(context=q.context, stream=2)
+
+
 def test_only_an_open_in_order_queue_has_a_stream(q):
     with pytest.raises(usmrt.ArgumentError, match="in_order=False"):
         usmrt.Queue(context=q.context, in_order=False, stream=q.stream)

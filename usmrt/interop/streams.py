@@ -14,6 +14,7 @@ from ..runtime import Runtime
 from .visitors import DEFAULT_STREAM
 
 LEGACY_STREAM = 1  # CUDA's other name for the default stream, which DLPack and CuPy use
+PER_THREAD_STREAM = 2  # to CUDA and HIP alike, the calling thread's own
 
 
 def handle_of(stream: Any) -> int:
@@ -37,6 +38,8 @@ def hold(runtime: Runtime, queue: object, lane: Lane, stream: Any) -> None:
     """Keeps a wrapped stream's object alive until its queue is gone and its work is done."""
     with runtime.lock:
         try:
+            if lane.stream == PER_THREAD_STREAM:  # a queue is used from other threads, usmrt's too
+                raise DeviceError("the per-thread default stream is another on each thread")
             lane.events.record(lane.stream)
         except DeviceError as error:
             runtime.timeline.lanes.remove(lane)
