@@ -123,9 +123,10 @@ def _problem(
     status: int, outcomes: Sequence[results.Result], device: usmrt.Device, rules: Sequence[str]
 ) -> str | None:
     """Why the run does not show that the device conforms."""
-    if failed := sum(result.outcome == results.FAILED for result in outcomes):
+    failed = sum(result.outcome == results.FAILED for result in outcomes)
+    if failed and status == 1:
         return f"{failed} of {len(outcomes)} tests failed"
-    if status not in (0, 5):  # 5 is pytest's status for an empty selection
+    if failed or status not in (0, 5):  # 5 is pytest's status for an empty selection
         return f"the suite did not finish: its process ended with status {status}"
     if unknown := set(rules) - {rule for result in outcomes for rule in result.rules}:
         return f"there is no rule {', '.join(sorted(unknown))}"

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from xml.etree import ElementTree
 
 import usmrt
 
-from .chapters import chapter_of
+from .chapters import CHAPTERS, chapter_of
 
 _HERE = Path(__file__).parent
 _TEST_SECONDS = 300
@@ -23,6 +24,27 @@ def run_pytest(
     """`selected` names chapters and rules. Gives pytest's status and what it printed."""
     if find_spec("pytest") is None:
         raise usmrt.DeviceError("the conformance suite needs pytest: pip install pytest")
+    status, log = _run_once(selected, junit_xml, variables, exit_first)
+    parts = [[name for name in selected if name.partition(".")[0] == each] for each in CHAPTERS]
+    parts = list(filter(None, parts))
+    if junit_xml.exists() or exit_first or len(parts) == 1:
+        return status, log
+    # A process that dies takes its results along. One for each chapter saves the other chapters'.
+    suites = ElementTree.Element("testsuites")
+    for part in parts:
+        heading = f"\nAgain, in a process of its own: {', '.join(part)}\n"
+        print(heading, end="", file=sys.stderr, flush=True)
+        log += heading + _run_once(part, junit_xml, variables, exit_first)[1]
+        if junit_xml.exists():
+            suites.extend(ElementTree.parse(junit_xml).iter("testsuite"))
+            junit_xml.unlink()
+    ElementTree.ElementTree(suites).write(junit_xml, encoding="utf-8", xml_declaration=True)
+    return status, log
+
+
+def _run_once(
+    selected: Sequence[str], junit_xml: Path, variables: dict[str, str], exit_first: bool
+) -> tuple[int, str]:
     chapters = {name.partition(".")[0] for name in selected}
     files = [path for path in sorted(_HERE.glob("test_*.py")) if chapter_of(path.name) in chapters]
     # Neither the user's pytest settings nor their plug-ins may change the verdict.

@@ -83,8 +83,8 @@ def test_a_run_that_shows_nothing_does_not_pass(conformance, selection, verdict)
 
 
 def test_a_driver_that_ends_the_process_still_gets_a_report(on_wrapped, tmp_path):
-    result = on_wrapped("EndsTheProcess", "--rule=copies.6", "--report=report.txt")
-    assert result.returncode == 1
+    result = on_wrapped("EndsTheProcess", "--rule=copies.6", "--rule=usm.1", "--report=report.txt")
+    assert (result.returncode, row(result, "usm")) == (1, (3, 0, 0, 0))
     report = (tmp_path / "report.txt").read_text()
     assert "FAILED: the suite did not finish: its process ended with status 70" in report
     assert "wrapped:0: " in report
