@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from .support import needs
+
 BLOCK = 128
 
 
@@ -71,9 +73,8 @@ def test_votes(q, values):
     assert_in_block(q, values, cases)
 
 
+@needs("warps_of_32")
 def test_warp_operations_with_masks(q, values):
-    if q.device.warp_size != 32:
-        pytest.skip("the masks are those of a warp of 32")
     t = np.arange(BLOCK)
     keys = values.reshape(-1, 32) % 4
     cases = {
