@@ -117,7 +117,19 @@ def k(q):
 @pytest.fixture(params=["task", pytest.param("kernel", marks=support.needs("kernels"))])
 def hold(request, new_context):
     """`with hold(queue) as event:` keeps a command running on the queue, in each of two ways."""
-    if request.param == "task":
+    return _gate(request.param)
+
+
+@pytest.fixture(
+    params=["task", pytest.param("kernel", marks=support.needs("kernels", "queued_transfers"))]
+)
+def hold_transfers(request, new_context):
+    """`hold`, for a test that queues a prefetch, or a copy or fill of host memory, behind it."""
+    return _gate(request.param)
+
+
+def _gate(way):
+    if way == "task":
         return gates.task_gate
     return lambda queue: gates.kernel_gate(
         queue, queue.compile(support.source("basics"))["wait_for_flag"]

@@ -49,6 +49,7 @@ def capabilities(device: usmrt.Device, migration: str) -> frozenset[str]:
     has_kernels = "kernels" in device.capabilities
     keeps_atomics = migration != "none" or "host_atomics" in device.capabilities
     derived = {
+        "queued_transfers": "blocking_transfers" not in device.capabilities,
         "several_devices": bool(siblings(device)),
         "shared_atomics": has_kernels and keeps_atomics,
         "warps_of_32": has_kernels and device.warp_size == 32,

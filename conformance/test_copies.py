@@ -70,10 +70,10 @@ def test_a_copy_can_transpose(q, to, origin):
 
 @rule(3)
 @every_kind
-def test_a_numpy_source_may_change_once_the_call_returns(q, hold, kind):
+def test_a_numpy_source_may_change_once_the_call_returns(q, hold_transfers, kind):
     a, data = ints(q, kind=kind), np.full(64, 5, np.int32)
     q.copy(a, data * 0).wait()
-    with hold(q):
+    with hold_transfers(q):
         event = q.copy(a, data)
         data[:] = -1
         assert is_held(event)
@@ -82,10 +82,10 @@ def test_a_numpy_source_may_change_once_the_call_returns(q, hold, kind):
 
 @rule(3)
 @every_kind
-def test_a_numpy_destination_is_filled_by_the_next_wait(q, hold, kind):
+def test_a_numpy_destination_is_filled_by_the_next_wait(q, hold_transfers, kind):
     a, out = ints(q, kind=kind), np.zeros(64, np.int32)
     q.copy(out, a).wait()
-    with hold(q):
+    with hold_transfers(q):
         q.fill(a, 8)
         event = q.copy(out, a)
         q.fill(a, 9)

@@ -88,11 +88,11 @@ def test_a_kernel_uses_a_peers_memory_or_is_refused_by_name(queues):
 
 
 @rule(4)
-def test_events_and_conflicts_order_commands_across_devices(queues, hold):
+def test_events_and_conflicts_order_commands_across_devices(queues, hold_transfers):
     first, second = queues
     third = usmrt.Queue(second.device, context=second.context)
     a, b, c = (ints(first, kind="host") for _ in range(3))
-    with hold(first) as gate:
+    with hold_transfers(first) as gate:
         first.fill(a, 1)
         second.fill(c, 2).wait()
         assert is_held(second.copy(b, a), third.fill(c, 3, depends_on=gate))

@@ -135,7 +135,7 @@ def test_a_refused_update_leaves_the_node_as_it_was(q, k, warm_up):
     ]:
         with pytest.raises(error):
             node.update(**change)
-    with pytest.raises(usmrt.ArgumentError, match="fill"):
+    with pytest.raises(usmrt.ArgumentError, match="only a launch"):
         fill.update(grid=1)
     q.replay(graph)
     assert only(a) == 12

@@ -39,9 +39,9 @@ def test_a_kernel_keeps_its_memory_from_a_new_array(q, k, new_queue, hold, kind,
 
 @rule(1)
 @every_kind
-def test_a_copy_keeps_its_source(q, new_queue, hold, kind):
+def test_a_copy_keeps_its_source(q, new_queue, hold_transfers, kind):
     other, source, out = new_queue(), ints(q, 1, kind=kind), ints(q, kind=kind)
-    with hold(q):
+    with hold_transfers(q):
         q.copy(out, source)
         source.free()
         fresh = ints(other, 2, kind=kind)
@@ -99,19 +99,22 @@ def test_live_allocations_are_counted(q, kind):
 def test_a_warm_pool_does_not_call_the_driver(q, kind):
     allocate = getattr(q, f"malloc_{kind}")
     small = [allocate(10, np.float32) for _ in range(300)]
-    assert q.context.stats.driver_allocations == 1
+    for_small = q.context.stats.driver_allocations
+    # A managed array may have a unit of migration to itself, and that may be megabytes.
+    is_managed = kind == "shared" and q.context.migration == "driver"
+    assert 1 <= for_small <= (len(small) // 4 if is_managed else 1)
     del small
     for _ in range(300):
         allocate(1 << 20, np.float32)
-    assert q.context.stats.driver_allocations == 2
+    assert q.context.stats.driver_allocations == for_small + 1
 
 
 @rule(4)
 @every_kind
 def test_trim_gives_back_unused_memory_and_no_other(q, kind):
-    kept, dropped = ints(q, 3, 1 << 20, kind), ints(q, 4, 1 << 20, kind)
+    kept, dropped = ints(q, 3, 4 << 20, kind), ints(q, 4, 4 << 20, kind)
     del dropped
-    assert q.context.trim() >= 4 << 20
+    assert q.context.trim() >= 16 << 20
     assert q.context.trim() == 0
     assert only(kept) == 3
 
@@ -204,9 +207,9 @@ def upload_until_refused(q, data, started, endings):
 
 
 @rule(6)
-def test_work_outlives_the_queue_that_it_came_from(q, new_queue, hold):
+def test_work_outlives_the_queue_that_it_came_from(q, new_queue, hold_transfers):
     a, queue = ints(q), new_queue()
-    with hold(q) as gate:
+    with hold_transfers(q) as gate:
         event = queue.fill(a, 4, depends_on=gate)
         del queue
         gc.collect()

@@ -36,10 +36,10 @@ def test_a_launch_waits_for_an_earlier_one_that_it_conflicts_with(q, k, pair, ho
 
 @rule(1)
 @pytest.mark.parametrize("kind", KINDS)
-def test_copies_and_fills_are_ordered_the_same_way(q, pair, hold, kind):
+def test_copies_and_fills_are_ordered_the_same_way(q, pair, hold_transfers, kind):
     first, second = pair
     a, b = ints(q, 1, kind=kind), ints(q, 2, kind=kind)
-    with hold(q) as gate:
+    with hold_transfers(q) as gate:
         first.fill(a, 3, depends_on=gate)
         assert is_held(second.copy(b, a), first.fill(a, 4))
     assert (only(a), only(b)) == (4, 3)
@@ -148,7 +148,7 @@ def test_a_narrowed_kernel_or_a_struct_stands_for_the_arrays_named(q, k, pair, h
 @rule(4)
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("access", ["index", "to_host", "assign"])
-def test_host_access_waits_for_queued_work_on_its_bytes(q, hold, kind, access):
+def test_host_access_waits_for_queued_work_on_its_bytes(q, hold_transfers, kind, access):
     a, seen = ints(q, kind=kind), []
     action = {
         "index": lambda: seen.append(a[3]),
@@ -156,7 +156,7 @@ def test_host_access_waits_for_queued_work_on_its_bytes(q, hold, kind, access):
         "assign": lambda: (a.__setitem__(3, 6), seen.append(a[3] + a[4] - 6)),
     }
     reader = threading.Thread(target=action[access])
-    with hold(q):
+    with hold_transfers(q):
         q.fill(a, 5)
         reader.start()
         reader.join(0.02)
@@ -176,10 +176,10 @@ def test_a_result_read_with_no_wait_is_the_finished_one(q, k, new_queue):
 
 @rule(4)
 @pytest.mark.parametrize("kind", KINDS)
-def test_host_access_does_not_wait_for_other_bytes(q, hold, kind):
+def test_host_access_does_not_wait_for_other_bytes(q, hold_transfers, kind):
     a = ints(q, 1, 1 << 16, kind)
     a[-1] = a[-2]
-    with hold(q):
+    with hold_transfers(q):
         event = q.fill(a[:100], 2)
         a[-1] = 3
         assert (a[-2], a[-1], event.done) == (1, 3, False)

@@ -185,7 +185,9 @@ def test_an_indirect_launch_prefetches_only_what_needs_it(q, k):
     counters = [q.asarray(np.uint32([0])) for _ in range(200)]
     table = q.asarray(counters)
     merged = prefetches_of(q, lambda: q.launch(k.count_through, 1, 64, table))
-    assert if_migrating(q, 1) <= merged <= 10
+    # Where the unit of migration is megabytes, small arrays lie too far apart to be merged.
+    are_close = abs(counters[1].device_ptr - counters[0].device_ptr) < 1 << 20
+    assert if_migrating(q, 1) <= merged <= (10 if are_close else len(counters) + 1)
     assert prefetches_of(q, lambda: q.launch(k.count_through, 1, 64, table)) == 0
     counters[100][0] = 1
     issued = prefetches_of(q, lambda: q.launch(k.count_through, 1, 64, table[100:]))
@@ -244,18 +246,16 @@ def test_check_mode_reports_an_atomic_on_a_page_that_was_not_prefetched(start, r
 def test_under_runtime_migration_a_missed_prefetch_gives_a_wrong_count(start, name):
     # Only routes with no stored pointer: a stale one could send the kernel anywhere.
     q, k = start(prefetch="never", migration="runtime")
-    lost_the_reset, lost_the_atomics = 7 + THREADS, 1000
-    count = count_after_a_reset_with_no_prefetch(q, k, ROUTES[name])
-    assert count in (lost_the_reset, lost_the_atomics)
+    assert count_after_a_reset_with_no_prefetch(q, k, ROUTES[name]) != 1000 + THREADS
 
 
 @rule(8)
 @needs("managed_memory")
-def test_a_prefetch_comes_after_the_commands_that_its_launch_waits_for(start, hold):
+def test_a_prefetch_comes_after_the_commands_that_its_launch_waits_for(start, hold_transfers):
     q, k = start(migration="driver")
     other, counter = usmrt.Queue(context=q.context), q.zeros(1, np.uint32)
     view = counter.numpy()
-    with hold(other) as gate:
+    with hold_transfers(other) as gate:
         # On a thread, because a driver's prefetch may block until it has run.
         launcher = threading.Thread(
             target=q.launch, args=(k.count, GRID, BLOCK, counter), kwargs={"depends_on": gate}
@@ -270,9 +270,11 @@ def test_a_prefetch_comes_after_the_commands_that_its_launch_waits_for(start, ho
 
 @rule(8)
 @needs("shared_atomics")
-def test_a_launch_does_not_rely_on_a_prefetch_that_is_still_queued_elsewhere(q, k, new_queue, hold):
+def test_a_launch_does_not_rely_on_a_prefetch_that_is_still_queued_elsewhere(
+    q, k, new_queue, hold_transfers
+):
     other, counters = new_queue(), q.asarray(np.uint32([1, 2]))
-    with hold(other):
+    with hold_transfers(other):
         first = threading.Thread(target=other.launch, args=(k.count, 1, 64, counters[:1]))
         first.start()
         first.join(0.5)

@@ -24,6 +24,13 @@ def test_with_no_graphs_managed_memory_host_atomics_or_peer_access(on_wrapped):
     assert "lacks the capability 'shared_atomics'" in result.stdout
 
 
+def test_with_the_limits_of_amds_runtime(on_wrapped):
+    rules = ("copies.3", "lifetime.4", "residency.5", "residency.8", "graphs.1")
+    result = on_wrapped("LikeAmd", *(f"--rule={rule}" for rule in rules))
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "lacks the capability 'queued_transfers'" in result.stdout
+
+
 def test_runtime_migration_on_a_stand_in_with_two_copies(conformance, plug_in, site):
     (site / "mirrored.py").write_text(
         "import stand_in\ndef make(): return stand_in.LateDevice(has_mirrors=True)\n"

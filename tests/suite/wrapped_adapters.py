@@ -5,7 +5,7 @@ import dataclasses
 import os
 
 import usmrt
-from usmrt.adapter import Copy, Fill, Launch, Prefetch
+from usmrt.adapter import BLOCKING_TRANSFERS, Copy, Fill, Launch, Prefetch
 from usmrt.adapters import hip
 
 
@@ -50,6 +50,52 @@ class Modest(Sound):
 
     def enable_peer_access(self, device, peer):
         return False
+
+
+class LikeAmd(Sound):
+    """Has the limits of AMD's runtime, as read in its source."""
+
+    lacks = frozenset({"check", "host_atomics"})
+
+    def __init__(self):
+        super().__init__()
+        self.real._devices = [
+            dataclasses.replace(
+                info, capabilities=info.capabilities | {BLOCKING_TRANSFERS}, page_size=2 << 20
+            )
+            for info in self.real.devices()
+        ]
+        self.allocations = {}
+
+    def allocate(self, device, memory, nbytes):
+        address = self.real.allocate(device, memory, nbytes)
+        self.allocations[address] = (range(address, address + nbytes), memory)
+        return address
+
+    def free(self, device, memory, address):
+        del self.allocations[address]
+        self.real.free(device, memory, address)
+
+    def memory_at(self, address):
+        known = list(self.allocations.values())
+        return next((memory for span, memory in known if address in span), "device")
+
+    def fills_on_the_host(self, command):
+        return isinstance(command, Fill) and self.memory_at(command.address) == "pinned"
+
+    def enqueue(self, device, stream, command):
+        super().enqueue(device, stream, command)
+        is_copy = isinstance(command, Copy)
+        copies_on_the_host = is_copy and "device" not in map(self.memory_at, command[:2])
+        if copies_on_the_host or isinstance(command, Prefetch) or self.fills_on_the_host(command):
+            event = self.create_event(device, False)
+            self.record_event(device, stream, event)
+            self.wait_event(device, event, 60)
+            self.destroy_event(device, event)
+
+    def create_graph(self, device, nodes):
+        kept = [(None if self.fills_on_the_host(node) else node, after) for node, after in nodes]
+        return self.real.create_graph(device, kept)
 
 
 BROKEN = {}
