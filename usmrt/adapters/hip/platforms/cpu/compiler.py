@@ -43,7 +43,8 @@ class Compiler:
 
         command = list(self.command)
         if self.is_zig:
-            command.append("cc" if only_c else "c++")
+            # With no -O, a link makes zig build its debugging libraries, which is slow.
+            command += ["cc" if only_c else "c++", "-O2"]
         elif only_c:
             arguments = ["-nodefaultlibs", *arguments, "-lgcc", "-lc"]
         try:

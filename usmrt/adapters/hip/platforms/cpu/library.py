@@ -57,12 +57,18 @@ def _open_cached() -> Library | None:
 
 
 def _build() -> Library:
+    import logging
     import tempfile
 
+    compiler = find_compiler()
+    if compiler.is_zig:  # it first builds a C++ library of its own
+        logging.getLogger("usmrt").warning(
+            "usmrt: building the CPU device's runtime. This happens once and can take minutes."
+        )
     with tempfile.TemporaryDirectory(prefix="usmrt-") as folder:
         built = Path(folder, "runtime.so")
         arguments = [*_OPTIONS, "-fPIC", "-shared", str(_SOURCE), "-ldl", "-o", built.name]
-        find_compiler().run(arguments, Path(folder), "the compiler failed")
+        compiler.run(arguments, Path(folder), "the compiler failed")
         _store(built)
         return _open_cached() or Library(built)
 
