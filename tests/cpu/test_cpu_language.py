@@ -123,6 +123,44 @@ def test_lanes_that_diverged_meet_again(q):
     assert counts.numpy().tolist() == [8, 608, 1008, 1208] * 2
 
 
+IN_STEP = """
+template <class Cell> __device__ int prefix(Cell* cells, int lane) {
+    for (int distance = 1; distance < warpSize; distance *= 2) {
+        if (lane >= distance) cells[lane] += *(cells + lane - distance);
+    }
+    cells[lane ^ 1] = cells[lane];
+    return cells[lane ^ 1];
+}
+struct Mail { volatile int last; };
+__global__ void k(int* data) {
+    __shared__ volatile int cells[128 / warpSize][warpSize];
+    __shared__ Mail mail[128 / warpSize];
+    int warp = threadIdx.x / warpSize, lane = threadIdx.x % warpSize;
+    cells[warp][lane] = data[threadIdx.x];
+    int sum = prefix(cells[warp], lane);
+    if (lane == warpSize - 1) mail[warp].last = sum;
+    data[threadIdx.x] = mail[warp].last - sum;
+}"""
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_volatile_accesses_keep_a_warp_in_step_on_request(check):
+    with usmrt.Context("cpu", check=check) as context:
+        q = usmrt.Queue(context=context)
+        values = np.arange(128, dtype=np.int32).reshape(-1, q.device.warp_size)
+        data = q.asarray(values)
+        q.launch(q.compile(IN_STEP, options=["-DUSMRT_WARP_LOCKSTEP"])["k"], 1, 128, data)
+        assert np.array_equal(data.numpy(), values.sum(1, keepdims=True) - values.cumsum(1))
+        if check:
+            with pytest.raises(usmrt.KernelError, match="race on __shared__"):
+                q.launch(q.compile(IN_STEP)["k"], 1, 128, data).wait()
+
+
+def test_lockstep_is_refused_where_an_access_could_be_missed(q):
+    with pytest.raises(usmrt.CompileError, match=r"warps of k in step.*cannot follow"):
+        q.compile("__global__ void k(void (*f)()) { f(); }", options=["-DUSMRT_WARP_LOCKSTEP"])
+
+
 def test_objects_on_the_heap_with_virtual_functions(q):
     program = q.compile("""
     struct Shape { __device__ virtual int sides() = 0; __device__ virtual ~Shape() {} };

@@ -110,6 +110,7 @@ USMRT_GIVES(unsigned long long, __match_all) USMRT_GIVES(unsigned long long, __m
 USMRT_GIVES(int, __uni_sync) USMRT_GIVES(void, __nanosleep)
 USMRT_GIVES(usmrt_lane_mask, __lanemask_eq) USMRT_GIVES(usmrt_lane_mask, __lanemask_lt)
 USMRT_GIVES(usmrt_lane_mask, __lanemask_gt)
+template <class T> T& usmrt_in_step(T&);
 #define USMRT_REDUCTION(name) template <class T> T __reduce_##name##_sync(unsigned long long, T);
 USMRT_REDUCTION(add) USMRT_REDUCTION(min) USMRT_REDUCTION(max)
 USMRT_REDUCTION(and) USMRT_REDUCTION(or) USMRT_REDUCTION(xor)

@@ -32,6 +32,7 @@ from .splitter import Rewrite
 _PACKAGE = Path(__file__).parent
 _INCLUDE = _PACKAGE / "include"
 _PLAIN_TLS = "-mtls-dialect=gnu"
+_LOCKSTEP = "-DUSMRT_WARP_LOCKSTEP"  # a macro, so that GPUs' compilers accept it too
 _ENTERED_HEADER = re.compile(r'^# \d+ "(/[^"\\]*)" 1$', re.MULTILINE)  # not a system header
 
 
@@ -85,6 +86,11 @@ class CpuToolchain:
         preprocess = [*self._environment(unit), *options, "-E", "usmrt_unit.cpp"]
         log = compiler.run([*preprocess, "-o", "usmrt_unit.ii"], folder, failure)
         preprocessed = (folder / "usmrt_unit.ii").read_text("utf-8", "surrogateescape")
+        if _LOCKSTEP in unit.options:
+            from .lockstep import keep_in_step  # loads libclang
+
+            text = generation.own_text(preprocessed)
+            preprocessed = preprocessed.replace(text, keep_in_step(text, unit, self.macros), 1)
 
         options = flags.without_preprocessor_options(options)
         rewrite = Rewrite()

@@ -28,7 +28,7 @@ class Effect(Flag):
 
 _WARP_OPERATION = re.compile(
     r"__(shfl|ballot|all|any|activemask|syncwarp|syncthreads_|match_|reduce_|uni_sync).*"
-    r"|__nanosleep|(tiled|binary|labeled)_partition|coalesced_threads|this_thread"
+    r"|__nanosleep|(tiled|binary|labeled)_partition|coalesced_threads|this_thread|usmrt_in_step"
 )
 _REPORTS_POSITION = ("__assert_fail", "__trap", "abort", "free")
 _READS_POSITION = re.compile(r"threadIdx|__lane_id|__lanemask_..|thread_index")
