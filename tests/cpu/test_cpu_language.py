@@ -161,6 +161,19 @@ def test_lockstep_is_refused_where_an_access_could_be_missed(q):
         q.compile("__global__ void k(void (*f)()) { f(); }", options=["-DUSMRT_WARP_LOCKSTEP"])
 
 
+def test_template_arguments_may_be_macros(q):
+    program = q.compile(
+        """
+    #define WIDTH (1 << 3)
+    template <class T, int N> __global__ void k(T* out) { *out = N; }""",
+        options=["-DREAL=float"],
+    )
+    out, kernel = q.zeros(1, np.float32), program["k<REAL, WIDTH>"]
+    q.launch(kernel, 1, 1, out)
+    assert out[0] == 8
+    assert kernel.execution.startswith("loops")
+
+
 def test_objects_on_the_heap_with_virtual_functions(q):
     program = q.compile("""
     struct Shape { __device__ virtual int sides() = 0; __device__ virtual ~Shape() {} };

@@ -38,6 +38,12 @@ from .result import Build
 from .source import Source
 
 
+_SPELLING_PROBE = """
+#define USMRT_QUOTED(...) #__VA_ARGS__
+#define USMRT_EXPANDED(...) USMRT_QUOTED(__VA_ARGS__)
+auto* const usmrt_spelling = USMRT_EXPANDED({});"""
+
+
 class _Refused(Exception):
     """Why a kernel cannot be launched."""
 
@@ -63,7 +69,7 @@ class Compilation:
     def instance(self, name: str) -> Build:
         template = without_arguments(name)
         probe = f"auto* const usmrt_instance = &{name};" if template and "<" in name else ""
-        self._parse(probe)
+        self._parse(probe and probe + _SPELLING_PROBE.format(name))
         templates = self._declarations.templates
         if template in templates and not probe:
             raise UnknownNameError(f"{name!r} is a template: give its arguments, as {name}<...>")
@@ -74,6 +80,7 @@ class Compilation:
         if kernel is None:
             self._compile(Unit("", "", f"\n\ntypedef decltype(&{name}) usmrt_instance;\n"))
             raise CompileError(f"cannot read the signature of {name}: {self._first_problem()}")
+        name = self._without_macros(name)
         build = self._build({name: kernel}, {})
         if name in build.refused:
             raise CompileError(f"the kernel {name} cannot be launched: {build.refused[name]}")
@@ -109,6 +116,16 @@ class Compilation:
         self._declarations = Declarations(self._tree)
         self._layouts = Layouts(self._tree)
         self._assertions = Assertions(self._layouts)
+
+    def _without_macros(self, name: str) -> str:
+        """A toolchain may use an instance's name after its preprocessor has run."""
+        probe = self._tree.last_declaration("usmrt_spelling")
+        for cursor in () if probe is None else descendants(probe):
+            if kind_of(cursor) == Kind.STRING_LITERAL:
+                expanded: str = cursor.spelling[1:-1]
+                is_same = expanded.split() == name.split()
+                return name if is_same or "\\" in expanded else expanded
+        return name
 
     def _confirmed_struct(self, name: str, spelling: str, record: Type) -> DType:
         try:

@@ -177,6 +177,10 @@ template <bool B, class T, class F> using conditional_t = typename conditional<B
 template <class T, class U> struct is_same : integral_constant<bool, __is_same(T, U)> {};
 template <class T, class U> constexpr bool is_same_v = __is_same(T, U);
 
+template <class T, class U>
+struct is_convertible : integral_constant<bool, __is_convertible(T, U)> {};
+template <class T, class U> constexpr bool is_convertible_v = __is_convertible(T, U);
+
 #define USMRT_PREDICATE(name)                                                                      \
     template <class T> struct name : integral_constant<bool, bool(__##name(T))> {};                \
     template <class T> constexpr bool name##_v = name<T>::value;
