@@ -2,22 +2,20 @@
 
 import os
 import re
-import runpy
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
+from usmrt_conformance import test_language_threads, test_language_values
 
 import usmrt
 from usmrt.adapters.hip.platforms.cpu.compiler import find_compiler
 from usmrt.adapters.hip.platforms.cpu.missing import name_what_is_missing
 
-SUITE = sorted((Path(__file__).parents[2] / "conformance").glob("test_language*.py"))
-for path in SUITE:
-    found = runpy.run_path(str(path)).items()
+for chapter in (test_language_threads, test_language_values):
+    found = vars(chapter).items()
     globals().update(item for item in found if item[0].startswith("test_") or item[0] == "values")
 
 
