@@ -4,4 +4,5 @@ os.environ.setdefault("USMRT_CPU_DEVICES", "2")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "needs: on tests that are borrowed from conformance/")
+    for marker in ("needs", "rule"):
+        config.addinivalue_line("markers", f"{marker}: on tests borrowed from conformance/")

@@ -37,7 +37,6 @@ from .reach import Reach
 from .result import Build
 from .source import Source
 
-
 _SPELLING_PROBE = """
 #define USMRT_QUOTED(...) #__VA_ARGS__
 #define USMRT_EXPANDED(...) USMRT_QUOTED(__VA_ARGS__)
