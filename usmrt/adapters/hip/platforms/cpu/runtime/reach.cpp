@@ -117,8 +117,9 @@ std::optional<Permission> MemoryGuard::judge(uintptr_t address, size_t nbytes, A
             }
         }
     }
-    // An address just outside an allocation is reported against it.
-    for (uintptr_t nearby : {address - page_size(), address + page_size()}) {
+    // An address just outside an allocation is reported against it; between two, the nearer.
+    uintptr_t step = address % page_size() < page_size() / 2 ? -page_size() : page_size();
+    for (uintptr_t nearby : {address + step, address - step}) {
         allocation = allocation ? allocation : find_allocation(nearby);
     }
     if (!allocation) {
