@@ -1,6 +1,5 @@
 """check=True as a kernel debugger, through the public API."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,13 @@ import usmrt
 
 SOURCE = Path(__file__).with_name("mistakes.hip")
 LINES = SOURCE.read_text().splitlines()
+SHAPE = 4, (8, 8)
+CULPRIT = "block (2, 0, 0), thread (3, 5, 0)"
+
+
+def place(mark):
+    line = next(i for i, text in enumerate(LINES, 1) if text.endswith(f"// {mark}"))
+    return f"{SOURCE}:{line}"
 
 
 @pytest.fixture(scope="module")
@@ -18,22 +24,32 @@ def q():
         yield usmrt.Queue(context=context)
 
 
+@pytest.fixture(scope="module", params=["split", "unsplit"])
+def way(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def program(q):
-    return q.compile(SOURCE)
+def program(q, way):
+    return q.compile(SOURCE, options=[] if way == "split" else ["-fno-split-kernels"])
+
+
+def run_correct_kernel(q, program):
+    out = q.zeros(50 * 64, np.int32)
+    q.launch(program["correct"], 50, 64, program.struct("Large")(values=[2] * 100), out)
+    return set(out.numpy()) == {1 + 64 + 1 + 200 + 4}
 
 
 @pytest.fixture
 def report(q, program):
-    """Launches a kernel that must fail on its marked line, and gives the message."""
+    """Launches a kernel whose culprit must fail on its marked line, and gives the message."""
 
-    def launch(name, grid, block, *arguments, **options):
+    def launch(name, *arguments, **options):
         with pytest.raises(usmrt.KernelError) as raised:
-            q.launch(program[name], grid, block, *arguments, **options).wait()
-        line = next(i for i, text in enumerate(LINES, 1) if text.endswith(f"// {name}"))
-        assert f"kernel '{name}'" in str(raised.value)
-        assert re.search(rf"{re.escape(str(SOURCE))}:{line}\b", str(raised.value))
+            q.launch(program[name], *SHAPE, *arguments, **options).wait()
+        assert f"kernel '{name}' at {place(name)}, {CULPRIT}: " in str(raised.value)
         q.wait()  # it is reported once
+        assert run_correct_kernel(q, program)
         return str(raised.value)
 
     return launch
@@ -48,44 +64,53 @@ def out(q):
 @pytest.mark.parametrize("index", [100, -1])
 def test_out_of_bounds(q, report, out, kind, index):
     data = q.zeros(100, np.int32, kind=kind)
-    message = report("read_at", 4, (8, 2), data, index, out)
-    assert "block (2, 0, 0), thread (3, 1, 0)" in message
+    message = report("read_at", data, index, out)
     assert f"out of bounds: read of 4 bytes at offset {4 * index} of the allocation" in message
     assert f"of 400 bytes at {data.device_ptr:#x}" in message
 
 
+def test_just_before_a_slab_is_blamed_on_the_nearer_array(checked):
+    module = checked.compile("__global__ void put(int* data) { data[-1] = 1; }")
+    nbytes = 2 << 20
+    slabs = {checked.slab(nbytes, "pinned") for _ in range(8)}
+    arrays = {address: checked.array_at(address, 100) for address in slabs}
+    for address, array in arrays.items():  # most have another slab right before them
+        with pytest.raises(usmrt.KernelError, match=f"offset -4 of .* at {address:#x}"):
+            module.run("put", 1, 1, array)
+
+
 def test_far_out_of_bounds(q, report, out):
-    assert "in no live allocation" in report("read_at", 4, (8, 2), out, 2**44, out)
+    assert "in no live allocation" in report("read_at", out, 2**44, out)
 
 
 def test_an_array_that_was_not_passed(q, report, out):
     data, other = q.zeros(100, np.int32), q.zeros(100, np.int32)
     index = (other.device_ptr - data.device_ptr) // 4
-    assert "not passed" in report("read_at", 4, (8, 2), data, index, out)
+    assert "not passed" in report("read_at", data, index, out)
 
 
 def test_accesses_made_by_builtins_get_the_callers_line(q, program, report, out):
     floats = q.zeros(8, np.float32)
-    assert "atomic update of 4 bytes at offset 512" in report("add_at", 1, 1, out, 128)
-    assert "at offset 32 " in report("load_at", 1, 1, floats, 8, floats)
-    assert "write of 9 bytes" in report("clear", 1, 1, q.zeros(8, np.int8), 9)
-    vectors = q.zeros(2, program.struct("float4"))
-    assert "out of bounds" in report("write_at", 1, 1, vectors, 2, vectors.numpy()[0])
+    assert "atomic update of 4 bytes at offset 512" in report("add_at", out, 128)
+    assert "at offset 32 " in report("load_at", floats, 8, floats)
+    assert "write of 9 bytes" in report("clear", q.zeros(8, np.int8), 9)
+    vectors = q.zeros(2, program["write_at"].params[2].dtype)
+    assert "out of bounds" in report("write_at", vectors, 2, vectors.numpy()[0])
 
 
 def test_outside_the_slice(q, program, report, out):
     data = q.asarray(np.arange(100, dtype=np.int32))
-    message = report("read_at", 4, (8, 2), data[10:20], 10, out)
+    message = report("read_at", data[10:20], 10, out)
     assert "outside the slice that was passed: read of 4 bytes at offset 40" in message
-    q.launch(program["read_at"], 4, (8, 2), data[10:20], 9, out)
+    q.launch(program["read_at"], *SHAPE, data[10:20], 9, out)
     assert out[0] == 19
 
 
 def test_imported_memory_has_the_bounds_of_its_argument(q, program, report, out):
     data = usmrt.from_dlpack(np.arange(100, dtype=np.int32), q)
-    q.launch(program["read_at"], 4, (8, 2), data, 99, out)
+    q.launch(program["read_at"], *SHAPE, data, 99, out)
     assert out[0] == 99
-    assert "at offset 400 " in report("read_at", 4, (8, 2), data, 100, out)
+    assert "at offset 400 " in report("read_at", data, 100, out)
 
 
 def test_after_free(q, report, out):
@@ -94,59 +119,76 @@ def test_after_free(q, report, out):
     q.wait()
     data.free()
     q.zeros(100, np.int32)  # must not take its place
-    message = report("follow", 1, 1, address + 8, out, indirect=True)
+    message = report("follow", address + 8, out, indirect=True)
     assert "use after free: read of 4 bytes at offset 8 of the freed allocation" in message
     assert f"{address:#x}" in message
 
 
 def test_null(report, out):
-    assert "null pointer" in report("read_at", 4, (8, 2), None, 3, out)
+    assert "null pointer: read of 4 bytes at address 0xc" in report("read_at", None, 3, out)
 
 
 def test_write_through_const(report, out):
-    assert "declared const" in report("cast_away", 1, 1, out)
+    assert "declared const" in report("cast_away", out)
     assert not out.numpy().any()
 
 
 @pytest.mark.parametrize("index", [16, -1, 200])
 def test_out_of_bounds_in_shared(report, out, index):
-    message = report("tile_at", 1, 1, index, out)
+    message = report("tile_at", index, out)
     assert f"__shared__ memory: write of 4 bytes at offset {4 * index} of 'tile'" in message
 
 
 def test_out_of_bounds_in_dynamic_shared_globals_and_the_heap(q, program, report, out):
-    q.launch(program["dynamic_at"], 1, 1, 9, out, shared=40).wait()
-    assert "which has 40 bytes" in report("dynamic_at", 1, 1, 10, out, shared=40)
-    assert "at offset 16 of 'table'" in report("table_at", 1, 1, 4, out)
-    assert "of a malloc of 16 bytes" in report("heap_at", 1, 1, 4, out)
+    q.launch(program["dynamic_at"], *SHAPE, 9, out, shared=40).wait()
+    assert "which has 40 bytes" in report("dynamic_at", 10, out, shared=40)
+    assert "at offset 16 of 'table'" in report("table_at", 4, out)
+    assert "of a malloc of 16 bytes" in report("heap_at", 4, out)
 
 
 @pytest.mark.parametrize(
-    ("name", "block"),
+    ("name", "access", "earlier"),
     [
-        ("reads_too_early", 64),
-        ("overwrites_too_early", 64),
-        ("writes_disagree", 64),
-        ("only_syncs_the_warp", 128),
+        ("reads_too_early", "read of 4 bytes at offset 4 of 'tile'", "wrote"),
+        ("overwrites_too_early", "write of 4 bytes at offset 172 of 'tile'", "read"),
+        ("writes_disagree", "write of 4 bytes at offset 0 of 'winner'", "wrote"),
+        ("only_syncs_the_warp", "read of 4 bytes at offset 4 of 'tile'", "wrote"),
+        ("branches_too_early", "read of 4 bytes at offset 0 of 'count'", "wrote"),
     ],
 )
-def test_races(report, out, name, block):
-    assert "race on __shared__ memory" in report(name, 1, block, out)
+def test_races(report, out, name, access, earlier):
+    other = f"thread (1, 0, 0) {earlier} at {place('before ' + name)} "
+    assert f"race on __shared__ memory: {access}, which {other}" in report(name, out)
 
 
-def test_different_barriers(report, out):
-    message = report("diverges", 1, 16, out)
-    assert "thread (8, 0, 0): threads wait at different barriers: thread (0, 0, 0)" in message
+def test_different_barriers(report):
+    other = f"thread (0, 0, 0) waits at {place('before diverges')}"
+    assert f"threads wait at different barriers: {other}" in report("diverges")
+
+
+def test_a_mistake_in_a_function_has_the_functions_line(report, out):
+    assert "at offset 512 " in report("in_a_function", out, 128)
+
+
+def test_a_failed_assertion(report):
+    assert "assertion failed: !far::is_culprit()" in report("asserts")
 
 
 def test_division_by_zero(report, out):
-    assert "division by zero" in report("divides", 1, 1, out)
+    assert "division by zero" in report("divides", out)
+    assert "division by zero" in report("divides_alike", out, 0)
 
 
 def test_correct_code_raises_nothing(q, program):
-    out = q.zeros(50 * 64, np.int32)
-    q.launch(program["correct"], 50, 64, program.struct("Large")(values=[2] * 100), out)
-    assert set(out.numpy()) == {1 + 64 + 1 + 200 + 4}
+    assert run_correct_kernel(q, program)
+
+
+def test_the_kernels_run_the_way_that_is_under_test(program, way):
+    split = {name for name in program.kernels if "checked; split" in program[name].execution}
+    if way == "split":
+        assert {"tile_at", "writes_disagree", "in_a_function", "asserts", "scripted"} <= split
+    else:
+        assert not split
 
 
 def has_race(script):
@@ -166,10 +208,11 @@ def test_random_accesses_race_exactly_when_a_model_says(q, program, out):
     random = np.random.default_rng(3)
     verdicts = []
     for _ in range(300):
-        columns = [[0, 1, 2, 40], range(16), [1, 4], [0, 1, 1, 2]]
+        columns = [[0, 1, 2, 40], range(16), [1, 4, 4, 8], [0, 1, 1, 2]]
         script = np.stack([random.choice(column, 8) for column in columns], 1).astype(np.int32)
+        barriers = sum(1 << step for step, row in enumerate(script) if row[3] == 0)
         try:
-            q.launch(program["scripted"], 2, 64, q.asarray(script), 8, out).wait()
+            q.launch(program["scripted"], 2, 64, q.asarray(script), 8, barriers, out).wait()
             verdicts.append(False)
         except usmrt.KernelError as error:
             verdicts.append("race" in str(error))

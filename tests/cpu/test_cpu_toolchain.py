@@ -74,7 +74,7 @@ def test_a_runner_is_used_only_if_it_compiles_and_needs_no_fibres(
         usmrt::for_each_block(k, blocks, [](int* out) {{ {body} }});
     }}"""
     rewrite = splitter.Rewrite({"k": "runner"}, {"k": runner}, {"k": "rewritten"})
-    monkeypatch.setattr(splitter, "rewrite", lambda text, unit, macros: rewrite)
+    monkeypatch.setattr(splitter, "rewrite", lambda text, unit, macros, check: rewrite)
     monkeypatch.setenv("USMRT_CACHE_DIR", str(tmp_path))
     module, out = rig.compile(SOURCE, ["-DVALUE=1"]), rig.zeros(1)
     module.run("k", 1, 4, out)

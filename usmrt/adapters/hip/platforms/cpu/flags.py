@@ -67,7 +67,13 @@ _CHECK = (
     "-fno-builtin-memset",
     "-gdwarf-4",
 )
-_CHECK_GCC = ("--param=tsan-instrument-func-entry-exit=0", "-Wno-tsan", "-g1", "-gz=none")
+_CHECK_GCC = (
+    "--param=tsan-instrument-func-entry-exit=0",
+    "-Wno-tsan",
+    "-g1",
+    "-gz=none",
+    "-gstatement-frontiers",  # a statement has a line even if all its code is inlined from ours
+)
 _CHECK_CLANG = ("-fno-sanitize-thread-func-entry-exit", "-gline-tables-only")
 
 

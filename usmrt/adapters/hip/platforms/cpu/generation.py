@@ -53,7 +53,7 @@ def exports(unit: Unit, runners: Mapping[str, str], check: bool) -> str:
     lines = ["", f'# 1 "{GENERATED_FILE}"']
     for index, kernel in enumerate(unit.kernels):
         function, entry = function_symbol(index), f"usmrt_entry_{index}"
-        runner = "nullptr" if check else runners.get(kernel.name, f"{entry}::run_blocks")
+        runner = runners.get(kernel.name, "nullptr" if check else f"{entry}::run_blocks")
         lines += [
             f"__attribute__((used)) constexpr auto {function} __asm__({_literal(function)}) =",
             f"    usmrt::as_kernel(&{kernel.name});",

@@ -19,7 +19,7 @@ from .generation import function_symbol, kernel_symbol
 from .line_table import Row, read_sequences
 from .lowering import DYNAMIC_SHARED, LAUNCH_BOUND
 
-IMAGE_MAGIC = b"usmrtcpu-image-2"
+IMAGE_MAGIC = b"usmrtcpu-image-3"
 MAX_BLOCK_THREADS = 1024
 MAX_SHARED_BYTES = 65536
 
@@ -128,7 +128,10 @@ def _describe(symbol: Symbol, kind: _SymbolKind) -> str:
         for match in re.finditer(r"(?=([1-9]\d*)(\D.*))", symbol.name):
             length, rest = int(match[1]), match[2]
             if len(rest) >= length and re.fullmatch(r"E?(_+\d+_?)?", rest[length:]):
-                return f"'{rest[:length]}'"
+                name = rest[:length]
+                if "usmrt_split_" in symbol.name:
+                    name = re.sub(r"_v\d+$", "", name)  # the splitter numbers its variables
+                return f"'{name}'"
     return f"'{symbol.name}'"
 
 

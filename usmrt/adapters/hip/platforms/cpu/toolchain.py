@@ -3,10 +3,10 @@
 A unit is preprocessed, split (splitter/), lowered (lowering.py), compiled, examined (image.py)
 and linked.
 
-Outside check mode the splitter offers a runner for each kernel that it can: code that runs whole
-blocks as vector loops. A kernel with no runner gets plain loops over its threads. Whichever it
-has, if that code can reach a barrier or a warp operation it is not used: the kernel itself runs,
-on fibres. A runner that does not compile is dropped.
+The splitter offers a runner for each kernel that it can: code that runs whole blocks as loops,
+which outside check mode are vector loops. A kernel with no runner gets plain loops over its
+threads. Whichever it has, if that code can reach a barrier or a warp operation it is not used: the
+kernel itself runs, on fibres. A runner that does not compile is dropped.
 """
 
 from __future__ import annotations
@@ -94,8 +94,9 @@ class CpuToolchain:
 
         options = flags.without_preprocessor_options(options)
         rewrite = Rewrite()
-        if unit.kernels and not self._check:
-            rewrite = splitter.rewrite(generation.own_text(preprocessed), unit, self.macros)
+        if unit.kernels:
+            text = generation.own_text(preprocessed)
+            rewrite = splitter.rewrite(text, unit, self.macros, self._check)
         while True:
             exports = generation.exports(unit, rewrite.runners, self._check)
             _write(folder / "usmrt_unit.ii", _lowered(preprocessed + rewrite.text + exports))
@@ -148,12 +149,11 @@ class CpuToolchain:
         return [*options, "-include", str(splitter.HEADER)]
 
     def _note(self, name: str, facts: KernelFacts, rewrite: Rewrite) -> str:
-        if self._check:
-            return "checked: one thread at a time" + (", on fibres" if facts.needs_fibres else "")
+        prefix = "checked; " if self._check else ""
         if name in rewrite.runners and not facts.needs_fibres:
-            return rewrite.notes[name]
+            return prefix + rewrite.notes[name]
         reason = rewrite.refusals.get(name, "it has a barrier or a warp operation")
-        return f"{'fibres' if facts.needs_fibres else 'plain loops'}: {reason}"
+        return f"{prefix}{'fibres' if facts.needs_fibres else 'plain loops'}: {reason}"
 
 
 def _lowered(preprocessed: str) -> str:
@@ -174,7 +174,8 @@ def _write(path: Path, text: str) -> None:
 
 
 def _is_own_file(path: str) -> bool:
-    return path.startswith((str(_PACKAGE), "/usr/include/")) or path == generation.GENERATED_FILE
+    is_generated = path == generation.GENERATED_FILE or path.startswith("usmrt_split_")
+    return is_generated or path.startswith((str(_PACKAGE), "/usr/include/"))
 
 
 @cache

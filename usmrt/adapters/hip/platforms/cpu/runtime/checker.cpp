@@ -13,15 +13,14 @@ constexpr size_t nearby_bytes = 1024;
 static thread_local std::unique_ptr<Checker> owned_checker;
 __attribute__((tls_model("initial-exec"))) static thread_local Checker* attached_checker;
 static const Site no_sites[site_count] = {};
-__attribute__((tls_model("initial-exec"))) static thread_local const Site* attached_sites =
-    no_sites;
+__attribute__((tls_model("initial-exec"))) static thread_local Watch workers_watch{no_sites};
 
 Checker& Checker::attach(LaunchCheck& check) {
     if (!owned_checker) {
-        owned_checker = std::make_unique<Checker>();
+        owned_checker = std::make_unique<Checker>(workers_watch);
     }
     attached_checker = owned_checker.get();
-    attached_sites = owned_checker->sites_;
+    workers_watch.sites = owned_checker->sites_;
     if (attached_checker->serial_ != check.serial) {
         attached_checker->begin_launch(check);
     }
@@ -30,7 +29,7 @@ Checker& Checker::attach(LaunchCheck& check) {
 
 void Checker::detach() {
     attached_checker = nullptr;
-    attached_sites = no_sites;
+    workers_watch.sites = no_sites;
 }
 
 void Checker::forget_permissions() {
@@ -52,22 +51,27 @@ void Checker::begin_launch(LaunchCheck& check) {
             highest = std::max<ptrdiff_t>(highest, symbol.offset + symbol.nbytes);
         }
     }
-    shared_begin_ = (anchor_ + lowest) / 16 * 16;
-    races_.begin_launch(anchor_ + highest - shared_begin_, check.module.warp_size);
+    races_.begin_launch(anchor_ + lowest, anchor_ + highest, check.module.warp_size);
 }
 
 void Checker::enter_block(Index block) {
     block_ = block;
+    enter_thread(0);
     races_.pass_barrier();
 }
 
 inline void Checker::enter_thread(unsigned thread) {
     settle();
-    thread_ = thread;
+    watch_.now = watch_.time + thread;
 }
 
-ptrdiff_t Checker::sites_offset() {
-    return reinterpret_cast<char*>(&attached_sites) - thread_pointer();
+void Checker::pass_split_barrier() {
+    attached_checker->settle();
+    attached_checker->pass_barrier();
+}
+
+ptrdiff_t Checker::watch_offset() {
+    return reinterpret_cast<char*>(&workers_watch) - thread_pointer();
 }
 
 void Checker::check(uintptr_t address, size_t nbytes, Access access, uintptr_t code,
@@ -93,7 +97,7 @@ __attribute__((noinline)) bool Checker::admit(Site& site, uintptr_t address, siz
         blame(permission.refusal, check_->module.source_of(code - 1));
         return false;
     }
-    site = {code, permission.begin, permission.end - nbytes, shared};
+    site = {code, permission.begin, permission.end - nbytes - permission.begin, shared};
     return true;
 }
 
@@ -182,14 +186,14 @@ std::optional<Permission> Checker::judge_symbols(uintptr_t address, size_t nbyte
 inline void Checker::check_shared(const Symbol& shared, uintptr_t address, size_t nbytes,
                                   Access access, uintptr_t code) {
     settle();
-    uint32_t offset = code - check_->module.base;
-    auto earlier = races_.visit(address - shared_begin_, nbytes, access, thread_, offset);
+    auto earlier = races_.visit(address, nbytes, access, code);
     if (!earlier) {
         return;
     }
     if (access == Access::write && earlier->access() == Access::write &&
         nbytes <= sizeof suspect_.before) {
-        suspect_ = {reinterpret_cast<const char*>(address), nbytes, {}, code, &shared, *earlier};
+        auto bytes = reinterpret_cast<const char*>(address);
+        suspect_ = {bytes, nbytes, {}, code, running_thread(), &shared, *earlier};
         memcpy(suspect_.before, suspect_.address, nbytes);
         return;
     }
@@ -200,6 +204,7 @@ inline void Checker::check_shared(const Symbol& shared, uintptr_t address, size_
 __attribute__((noinline)) void Checker::judge_suspect() {
     const char* address = std::exchange(suspect_.address, nullptr);
     if (memcmp(address, suspect_.before, suspect_.nbytes) != 0) {
+        enter_thread(suspect_.thread);
         blame_race(*suspect_.shared, uintptr_t(address), suspect_.nbytes, Access::write,
                    suspect_.code, suspect_.earlier);
         abandon_work();
@@ -210,7 +215,7 @@ void Checker::reach_barrier(const char* file, int line, bool is_first) {
     if (is_first) {
         barrier_file_ = file;
         barrier_line_ = line;
-        barrier_thread_ = thread_;
+        barrier_thread_ = running_thread();
     } else if (line != barrier_line_ || (file != barrier_file_ && strcmp(file, barrier_file_))) {
         blame(format("threads wait at different barriers: %s waits at %s:%d",
                      thread_name(barrier_thread_).c_str(), barrier_file_, barrier_line_),
@@ -227,12 +232,12 @@ void Checker::blame_race(const Symbol& shared, uintptr_t address, size_t nbytes,
                  describe_access(access, nbytes).c_str(), address - (anchor_ + shared.offset),
                  shared.name.c_str(), thread_name(earlier.thread()).c_str(),
                  is_write(earlier.access()) ? "wrote" : "read",
-                 module.source_of(module.base + earlier.code() - 1).c_str()),
+                 module.source_of(earlier.code(module.base) - 1).c_str()),
           module.source_of(code - 1));
 }
 
 void Checker::blame(std::string what, std::string where) {
-    Index thread = unflatten(thread_, check_->launch.block);
+    Index thread = unflatten(running_thread(), check_->launch.block);
     recovery().fault = {std::move(what), std::move(where), true, block_, thread};
 }
 

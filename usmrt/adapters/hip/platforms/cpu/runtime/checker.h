@@ -23,6 +23,8 @@ struct LaunchCheck {
 // A mistake ends the block, through abandon_work.
 class Checker {
 public:
+    explicit Checker(Watch& watch) : watch_(watch) {}
+
     // The calling worker's checker, which judges accesses until `detach`.
     static Checker& attach(LaunchCheck& check);
     static void detach();
@@ -30,7 +32,8 @@ public:
     static void check(uintptr_t address, size_t nbytes, Access access, uintptr_t code,
                       bool is_known);
     static void forget_permissions();
-    static ptrdiff_t sites_offset();
+    static void pass_split_barrier();
+    static ptrdiff_t watch_offset();
 
     void enter_block(Index block);
     void leave_block() { settle(); }
@@ -50,6 +53,7 @@ private:
         size_t nbytes;
         char before[16];
         uintptr_t code;
+        unsigned thread;
         const Symbol* shared;
         RaceDetector::Visit earlier;
     };
@@ -70,17 +74,17 @@ private:
     void blame_race(const Symbol& shared, uintptr_t address, size_t nbytes, Access access,
                     uintptr_t code, const RaceDetector::Visit& earlier);
     void blame(std::string what, std::string where);
+    unsigned running_thread() const { return watch_.now % max_block_threads; }
     std::string thread_name(unsigned thread) const;
 
+    Watch& watch_;
     Site sites_[site_count];
     LaunchCheck* check_ = nullptr;
     uint64_t serial_ = 0;
     uintptr_t anchor_ = 0;
-    uintptr_t shared_begin_ = 0;
     Index block_{};
-    unsigned thread_ = 0;
     Suspect suspect_;
-    RaceDetector races_;
+    RaceDetector races_{watch_};
     const char* barrier_file_ = nullptr;
     int barrier_line_ = 0;
     unsigned barrier_thread_ = 0;

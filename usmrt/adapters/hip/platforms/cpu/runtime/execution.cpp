@@ -69,6 +69,8 @@ private:
             }
             if (function.needs_fibres) {
                 run_block_on_fibres(launch, checker);
+            } else if (function.entry->run_blocks) {
+                function.entry->run_blocks(blocks);
             } else {
                 run_checked_threads(*checker);
             }
@@ -211,7 +213,9 @@ static bool release_in_kernel(void* address) {
     return Heap::of(running_device).release(address);
 }
 
-const Services kernel_services{fail_kernel, allocate_in_kernel, release_in_kernel, Checker::check,
-                               Checker::sites_offset()};
+const Services kernel_services{
+    fail_kernel,    allocate_in_kernel,          release_in_kernel,
+    Checker::check, Checker::pass_split_barrier, Checker::watch_offset(),
+};
 
 }  // namespace usmrt

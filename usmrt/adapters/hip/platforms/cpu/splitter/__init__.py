@@ -8,6 +8,7 @@
     storage, probing  what each thread keeps between loops; where a loop has to be cut short
     merging, atomics  two savings that only some kernels allow
     emission          prints the result, which split.h supports
+    checking          what check mode does differently
 
 The original kernel stays in the program. Whatever cannot be proved leaves it to run instead.
 """
@@ -46,14 +47,15 @@ class Rewrite:
     def without_failures(self, log: str) -> Rewrite:
         """Drops the runners that a compiler's log blames; all, if it blames none."""
         errors = [line for line in log.splitlines() if "error" in line] or [log]
-        blamed = [name for name, runner in self.runners.items() if _file_name(runner) + ":" in log]
+        words = set(re.findall(r"\w+", log))
+        blamed = [name for name, runner in self.runners.items() if _file_name(runner) in words]
         reason = f"its split form did not compile ({errors[0].partition('error: ')[2]})"
         refusals = dict.fromkeys(blamed or self.runners, reason)
         runners = {name: runner for name, runner in self.runners.items() if name not in refusals}
         return replace(self, runners=runners, refusals={**self.refusals, **refusals})
 
 
-def rewrite(text: str, unit: Unit, macros: Mapping[str, str]) -> Rewrite:
+def rewrite(text: str, unit: Unit, macros: Mapping[str, str], check: bool) -> Rewrite:
     """`text` is the unit's own, preprocessed."""
     names = [kernel.name for kernel in unit.kernels]
     if DISABLING_OPTION in unit.options:
@@ -70,7 +72,7 @@ def rewrite(text: str, unit: Unit, macros: Mapping[str, str]) -> Rewrite:
     runners, definitions, notes, refusals = {}, {}, {}, {}
     for index, name in enumerate(names):
         try:
-            runners[name], definitions[name], notes[name] = split(program, index)
+            runners[name], definitions[name], notes[name] = split(program, index, check)
         except Unsplittable as reason:
             refusals[name] = str(reason)
         except RecursionError:

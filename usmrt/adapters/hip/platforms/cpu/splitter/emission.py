@@ -185,26 +185,36 @@ class Emitter:
         yield opening
         yield from lines
         yield f"const int {span}_size = {span}.size();"
+        yield from self._lanes(piece, span, self._lane(piece, replaced))
+        if piece.records_exits:
+            yield f"usmrt_exits.count({span}, usmrt_row);"
+        yield "}"
+
+    def _lanes(self, piece: Piece, span: str, body: Lines) -> Lines:
         if self.is_simd(piece):
             yield "#pragma omp simd"
         yield f"for (int {LANE} = 0; {LANE} < {span}_size; ++{LANE}) {{"
-        yield f"const uint3 usmrt_thread = usmrt_row.thread({span}.begin + {LANE});"
-        yield f"const long {SLOT} = usmrt_row.slot({span}.begin) + {LANE};"
+        yield from self._position(span)
         if Effect.POSITION in self._effects.of(*piece.statements):
             yield "threadIdx = usmrt_thread;"
+        yield from body
+        yield "}"
+
+    def _position(self, span: str) -> Lines:
+        yield f"const uint3 usmrt_thread = usmrt_row.thread({span}.begin + {LANE});"
+        yield f"const long {SLOT} = usmrt_row.slot({span}.begin) + {LANE};"
+
+    def _lane(self, piece: Piece, replaced: dict[Node, str]) -> Lines:
         done = self._name("done")
         record = f"usmrt_exits.add({SLOT});" if piece.records_exits else ""
         for node in walk(*piece.statements):
             if node.kind == Kind.RETURN_STMT:
                 value = "".join(f"{render(child, replaced)};" for child in node.children)
-                replaced[node] = f"do {{ {value} {record} goto {done}; }} while (0)"
+                replaced[node] = f"{node.marker}do {{ {value} {record} goto {done}; }} while (0)"
                 replaced[node] += ";" * (node.parts[-1] == ";")
         yield "{"
         yield from self._statements(piece.statements, replaced)
-        yield f"}} {done}:; }}"
-        if piece.records_exits:
-            yield f"usmrt_exits.count({span}, usmrt_row);"
-        yield "}"
+        yield f"}} {done}:;"
 
     def _statements(self, statements: list[Node], replaced: dict[Node, str]) -> Lines:
         for declaration in recomputed(*statements):

@@ -8,6 +8,7 @@ from ......compiler.declarations import qualified_name
 from ......compiler.layouts import spelling
 from ......compiler.parsing import Cursor, Kind, is_inline_namespace, kind_of
 from .atomics import cheapen
+from .checking import CheckedEmitter, CheckedVariation, mark_lines
 from .effects import Effect, Effects
 from .emission import Emitter
 from .inlining import Inliner
@@ -28,7 +29,7 @@ class Runner(NamedTuple):
     note: str
 
 
-def split(program: Program, index: int) -> Runner:
+def split(program: Program, index: int, check: bool) -> Runner:
     """Raises Unsplittable with the reason."""
     kernel = program.kernel(index)
     _require_readable(program, kernel)
@@ -45,11 +46,13 @@ def split(program: Program, index: int) -> Runner:
         if node.variable is not None and node.variable.role == Role.THREAD:
             node.variable.role = Role.FIXED
 
-    variation = Variation(effects)
+    variation = (CheckedVariation if check else Variation)(effects)
     steps = Planner(body, effects, variation).plan()
-    is_merged = can_merge(body, steps, effects, names.builtins)
-    sum_type = cheapen(body, effects)
-    emitter = Emitter(steps, effects, variation, program.layouts)
+    is_merged = not check and can_merge(body, steps, effects, names.builtins)
+    sum_type = None if check else cheapen(body, effects)
+    if check:
+        mark_lines(body, program)
+    emitter = (CheckedEmitter if check else Emitter)(steps, effects, variation, program.layouts)
     name = f"usmrt_split_{index}"
     declared = [f"usmrt::split::Worker<{sum_type or 'void'}>& usmrt_worker"]
     declared += [f"usmrt::Same<{spelling(item.type)}> {item.name}" for item in parameters]
@@ -61,8 +64,10 @@ def split(program: Program, index: int) -> Runner:
         "}" + closing,
     ]
     prefix = qualified_name(kernel).removesuffix(kernel.spelling)
-    loops = [emitter.is_simd(piece) for piece in pieces(steps)]
-    note = _note(Effect.BARRIER in effects.of(body), loops)
+    way = "split at its barriers into loops" if Effect.BARRIER in effects.of(body) else "loops"
+    if check:
+        return Runner(f"usmrt::split::run_checked_block<{prefix}{name}>", "\n".join(lines), way)
+    note = _note(way, [emitter.is_simd(piece) for piece in pieces(steps)])
     note += "; neighbouring blocks run as one" * is_merged
     note += "; its last atomic adds are gathered" * (sum_type is not None)
     width = emitter.merged_width() if is_merged else 0
@@ -116,8 +121,7 @@ def _namespaces(kernel: Cursor) -> tuple[str, str]:
     return opening, closing
 
 
-def _note(has_barrier: bool, loops: list[bool]) -> str:
-    way = "split at its barriers into loops" if has_barrier else "loops"
+def _note(way: str, loops: list[bool]) -> str:
     note = f"{way}: {sum(loops)} of {len(loops)} marked for vectorising"
     if not all(loops):
         note += "; the rest have an atomic, a volatile access or a call that prevents it"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ......compiler.parsing import Kind
 from .effects import Effects
 from .span_planning import SpanPlanner
-from .steps import Branch, Loop, Once, Scope, Step, Survivors, Threads, branches, pieces
+from .steps import Barrier, Branch, Loop, Once, Scope, Step, Survivors, Threads, branches, pieces
 from .syntax import JUMPS, Node, may_return, mentioned, walk
 from .uniformity import Uniformity, is_barrier_statement, written_in
 from .usage import is_static
@@ -42,7 +42,10 @@ class Planner:
                 steps.append(Once(node))
             elif self._uniformity.is_structural(node):
                 flush()
-                steps += [] if is_barrier_statement(node) else [self._structure(node)]
+                if not is_barrier_statement(node):
+                    steps.append(self._structure(node))
+                elif self._variation.is_checked:
+                    steps.append(Barrier())
             else:
                 pending.append(node)
         flush()

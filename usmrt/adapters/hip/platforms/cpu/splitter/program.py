@@ -22,7 +22,7 @@ from ......compiler.source import Source
 from .syntax import Unsplittable
 
 _DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
-_LINE_MARKER = re.compile(r'# (\d+) ".*"((?: \d)*)$')
+_LINE_MARKER = re.compile(r'# (\d+) (".*")((?: \d)*)$')
 _LOOP_HINT = re.compile(r"\s*#\s*pragma\s+(unroll|nounroll|clang loop|GCC unroll|GCC ivdep)\b")
 _ENTERS, _LEAVES, _SYSTEM = "1", "2", "3"  # a line marker's flags
 
@@ -37,7 +37,8 @@ class Program:
     def __init__(
         self, text: str, kernels: Sequence[str], options: Sequence[str], macros: Mapping[str, str]
     ) -> None:
-        self._markers: list[tuple[int, int]] = []  # where one ends, and the next line's number
+        # Where each ends, and the next line's number and quoted file.
+        self._markers: list[tuple[int, int, str]] = []
         self._original = text
         self.text = self._blanked(text)
         language = [item for item in language_options(options) if item[:2] not in ("-D", "-U")]
@@ -65,9 +66,16 @@ class Program:
 
     def line(self, offset: int) -> int:
         """In the user's own file."""
+        return self._place(offset)[0]
+
+    def marker(self, offset: int) -> str:
+        """The directive that gives the next line this offset's place, as a system header."""
+        return "# {} {} 3".format(*self._place(offset))
+
+    def _place(self, offset: int) -> tuple[int, str]:
         index = bisect_right(self._markers, offset, key=lambda marker: marker[0]) - 1
-        start, line = self._markers[index] if index >= 0 else (-1, 1)
-        return line + self._original.count("\n", start + 1, offset)
+        start, line, file = self._markers[index] if index >= 0 else (-1, 1, '""')
+        return line + self._original.count("\n", start + 1, offset), file
 
     def is_redeclared_after(self, entity: Cursor, offset: int) -> bool:
         """Whether its name might mean something else at the end of the program."""
@@ -89,8 +97,8 @@ class Program:
             pieces.append(" " * len(directive[0]) if is_blank else directive[0])
             position = directive.end()
             if marker:
-                self._markers.append((position, int(marker[1])))
-                flags = marker[2].split()
+                self._markers.append((position, int(marker[1]), marker[2]))
+                flags = marker[3].split()
                 if _ENTERS in flags and (depth or _SYSTEM in flags):
                     depth += 1
                 elif _LEAVES in flags and depth:

@@ -130,7 +130,8 @@ class SpanPlanner:
             return Guard(condition, taken, self.plan(otherwise.children, is_narrow))
         if node.kind == Kind.COMPOUND_STMT:
             return Scope(self.plan(node.children, is_narrow))
-        if node.is_structured(Kind.FOR_STMT) and not is_narrow:
+        is_vectorised = not is_narrow and not self._variation.is_checked
+        if node.is_structured(Kind.FOR_STMT) and is_vectorised:
             return self._interchanged(node)
         return None
 

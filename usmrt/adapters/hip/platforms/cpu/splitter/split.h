@@ -134,6 +134,15 @@ public:
     USMRT_INLINE void add(long slot) { has_returned_[slot] = 1; }
     USMRT_INLINE bool are_all() const { return count_ == size_; }
 
+    // Not all may have returned.
+    USMRT_INLINE long first_live() {
+        long slot = 0;
+        while (has_returned_[slot]) {
+            ++slot;
+        }
+        return slot;
+    }
+
     // Called after a loop over threads that were all live before it.
     USMRT_INLINE void count(Span span, const Row& row) {
         for (long slot = row.slot(span.begin); slot < row.slot(span.end); ++slot) {
@@ -290,5 +299,46 @@ template <unsigned MergedWidth, auto RunBlock>
 __attribute__((flatten)) void run_blocks(const Blocks& blocks) {
     run_each<MergedWidth, RunBlock>(blocks, RunBlock);
 }
+
+#ifdef USMRT_CHECK
+
+USMRT_HOT __attribute__((noinline)) inline void tell_thread(long slot) {
+    Watch& watch = own_watch();
+    watch.now = watch.time + slot;
+}
+
+// No access may be moved from one thread's turn to another's, nor left out for another's sake.
+USMRT_INLINE void enter_thread(long slot) {
+    __asm__ volatile("" ::: "memory");
+    tell_thread(slot);
+    __asm__ volatile("" ::: "memory");
+}
+
+USMRT_UNCHECKED __attribute__((noinline)) inline void set_position(uint3 thread) {
+    set_thread({thread.x, thread.y, thread.z});
+}
+
+USMRT_UNCHECKED __attribute__((noinline)) inline void pass_barrier() {
+    services->pass_barrier();
+}
+
+template <auto RunBlock, class... Parameters>
+__attribute__((noinline)) void run_with(Parameters... arguments) {
+    Worker<void> worker(0);
+    worker.width = blockDim.x;
+    RunBlock(worker, arguments...);
+}
+
+template <auto RunBlock, class... Parameters>
+USMRT_UNCHECKED void run_unpacked(const char* arguments, void (*)(Worker<void>&, Parameters...)) {
+    unpack<0>(arguments, Identity<void(Parameters...)>{}, run_with<RunBlock, Parameters...>);
+}
+
+template <auto RunBlock>
+USMRT_UNCHECKED void run_checked_block(const Blocks& blocks) {
+    run_unpacked<RunBlock>(static_cast<const char*>(blocks.arguments), RunBlock);
+}
+
+#endif
 
 }  // namespace usmrt::split

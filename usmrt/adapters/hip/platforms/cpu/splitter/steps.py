@@ -20,6 +20,11 @@ class Once:
 
 
 @dataclass(eq=False)
+class Barrier:
+    """Planned in check mode only. Otherwise the end of a loop over the threads is enough."""
+
+
+@dataclass(eq=False)
 class Scope:
     body: list[Step]
 
@@ -92,7 +97,8 @@ class Stride:
     body: list[Step]
 
 
-Step = Once | Scope | Branch | Loop | Threads | Piece | Guard | Survivors | Lockstep | Stride
+BlockStep = Once | Barrier | Scope | Branch | Loop | Threads
+Step = BlockStep | Piece | Guard | Survivors | Lockstep | Stride
 
 
 def branches(step: Step) -> list[list[Step]]:
@@ -100,7 +106,7 @@ def branches(step: Step) -> list[list[Step]]:
         return [step.then, step.otherwise]
     if isinstance(step, Loop):
         return [step.body, step.step]
-    return [] if isinstance(step, Once | Piece) else [step.body]
+    return [] if isinstance(step, Once | Barrier | Piece) else [step.body]
 
 
 def every(steps: Sequence[Step]) -> Iterator[Step]:

@@ -66,6 +66,7 @@ class Node:
     integer: Integer | None = None  # for integer types of 32 or 64 bits
     operator: str = ""  # or a member's name, after "." or "->"
     variable: Variable | None = None  # that it names or declares
+    marker: str = ""  # a line marker to print before its parts
 
     def is_structured(self, kind: Any) -> bool:
         return bool(self.kind == kind) and not self.parts
@@ -153,7 +154,7 @@ def render(node: Node, replaced: Mapping[Node, str] | None = None) -> str:
     if replaced and node in replaced:
         return replaced[node]
     if node.parts:
-        return "".join(_render_part(part, replaced) for part in node.parts)
+        return node.marker + "".join(_render_part(part, replaced) for part in node.parts)
     if node.kind == Kind.FOR_STMT:
         start, condition, step, body = node.children
         opening = "".join(render(item, replaced) for item in start.children)

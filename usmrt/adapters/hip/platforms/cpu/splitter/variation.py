@@ -40,6 +40,8 @@ _OPERATIONS = (
 class Variation:
     """Answers from the roles that variables have when it is asked."""
 
+    is_checked = False
+
     def __init__(self, effects: Effects) -> None:
         self._effects = effects
         self.slopes: dict[Variable, int | None] = {}  # of recomputed variables

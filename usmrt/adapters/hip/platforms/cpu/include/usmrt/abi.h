@@ -60,7 +60,8 @@ struct Parameter {
 
 // A module exports one of these for each kernel.
 struct KernelEntry {
-    // Runs whole blocks. Not called if it can reach a barrier, nor in check mode.
+    // Runs whole blocks. Not called if it can reach a barrier. In check mode it may be null, and
+    // it runs only the block that ModuleEntry::enter_block named.
     void (*run_blocks)(const Blocks&);
     // Runs one thread of the block that ModuleEntry::enter_block named.
     void (*run_thread)(const void* arguments, unsigned x, unsigned y, unsigned z);
@@ -100,7 +101,7 @@ enum class Access : uint16_t { read, write, atomic_read, atomic_write };
 struct Site {
     uintptr_t code;
     uintptr_t begin;
-    uintptr_t last;  // the highest address at which its access may start
+    size_t extent;  // how far after `begin` its access may start
     const void* shared;  // if not null, each access is also checked for races
 };
 
@@ -110,6 +111,34 @@ __attribute__((always_inline)) constexpr size_t site_index(uintptr_t code) {
     return code / 4 % site_count;
 }
 
+constexpr size_t word_bytes = 4;
+
+// The latest accesses to a word or a byte of __shared__ memory. Two readers are enough: a writer
+// that is ordered after one may not be after the other.
+struct History {
+    enum Slot { write, read, second_read };
+
+    uint64_t stamps[3];  // values of Watch::now
+    uint32_t origins[3];
+    uint32_t split;  // for a word that is used in parts, 1 + the index of its first byte's history
+};
+
+constexpr size_t shadow_scale = sizeof(History) / word_bytes;
+
+// An access's kind, and enough of its instruction's address to find it in the module.
+__attribute__((always_inline)) constexpr uint32_t origin_of(uintptr_t code, Access access) {
+    return uint32_t(code) * 4 + unsigned(access);
+}
+
+// The part of a worker's checker that a module uses directly.
+struct Watch {
+    const Site* sites;
+    uint64_t time;     // grows by max_block_threads at each barrier and warp operation
+    uint64_t now;      // `time` plus the running thread's index in its block
+    uint64_t barrier;  // the time of the block's latest barrier
+    uintptr_t shadow;  // a word's History lies at shadow + address * shadow_scale
+};
+
 struct Services {
     // Ends the launch. `file` may be null.
     void (*fail)(const char* what, const char* file, int line, Index block, Index thread);
@@ -118,8 +147,10 @@ struct Services {
     // Check mode: `code` is the return address into the code that makes the access.
     // `is_known` says that its site allows the access, and only races are left to check.
     void (*check)(uintptr_t address, size_t nbytes, Access access, uintptr_t code, bool is_known);
-    // From a worker's thread pointer to the pointer to its sites: the same for every thread.
-    ptrdiff_t sites_offset;
+    // Check mode: a split kernel has come to a barrier.
+    void (*pass_barrier)();
+    // From a worker's thread pointer to its Watch: the same for every thread.
+    ptrdiff_t watch_offset;
 };
 
 // Exported as `usmrt_module`.

@@ -5,6 +5,7 @@
 #include "core.h"
 
 #ifdef USMRT_CHECK
+#include "access.h"
 // A real call, so that the return address lies on the program's own line.
 #define USMRT_ATOMIC USMRT_UNCHECKED __attribute__((noinline))
 #define USMRT_CHECK_ACCESS(address, nbytes, access) \
@@ -16,28 +17,6 @@
 #endif
 
 namespace usmrt {
-
-// `nbytes` is the same on each call from one place.
-USMRT_UNCHECKED USMRT_INLINE void check_access(uintptr_t address, size_t nbytes, Access access,
-                                               uintptr_t code) {
-    if (!services) {
-        return;  // a global's constructor is running
-    }
-    auto sites = *reinterpret_cast<const Site**>(thread_pointer() + services->sites_offset);
-    const Site& site = sites[site_index(code)];
-    bool is_known = site.code == code && address >= site.begin && address <= site.last;
-    if (__builtin_expect(!is_known || site.shared, false)) {
-        services->check(address, nbytes, access, code, is_known);
-    }
-}
-
-// For an access whose size can vary.
-USMRT_UNCHECKED inline void check_range(const void* address, size_t nbytes, Access access,
-                                        void* code) {
-    if (services && nbytes) {
-        services->check(uintptr_t(address), nbytes, access, uintptr_t(code), false);
-    }
-}
 
 // Replaces the value with change(value), and returns the old one.
 template <class T, class Change>

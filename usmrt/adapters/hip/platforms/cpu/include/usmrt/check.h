@@ -1,21 +1,15 @@
 // Check mode. The program is compiled with -fsanitize=thread, which puts a call before each memory
-// access, but is not linked to that sanitizer: the calls land here and go to the runtime library.
+// access, but is not linked to that sanitizer: the calls land here and go on to access.h.
 #pragma once
 
+#include "access.h"
 #include "atomics.h"
 #include "libc.h"
-
-// The program is only lightly optimised, to keep its lines apart. The hooks need not be.
-#if defined(__clang__)
-#define USMRT_HOT
-#else
-#define USMRT_HOT __attribute__((optimize("O2", "optimize-sibling-calls")))
-#endif
 
 // Declared under another name, since the compiler has its own idea of each one's type.
 #define USMRT_HOOK(result, name, parameters)                             \
     extern "C" result usmrt_##name parameters __asm__("__tsan_" #name);  \
-    extern "C" USMRT_UNCHECKED USMRT_HOT __attribute__((used, noinline)) \
+    extern "C" USMRT_HOT __attribute__((used, noinline))                 \
     result usmrt_##name parameters
 
 #define USMRT_ACCESS_HOOK(name, nbytes, access) \

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "indices.h"
+#ifdef USMRT_CHECK
+#include "access.h"
+#endif
 
 #define USMRT_EXPORTED extern "C" __attribute__((visibility("default")))
 
@@ -96,6 +99,9 @@ static __thread char anchor __asm__("usmrt_anchor");
 USMRT_UNCHECKED static void bind(const Services* given, const FibreServices* given_fibres) {
     services = given;
     fibres = given_fibres;
+#ifdef USMRT_CHECK
+    watch_offset = given->watch_offset;
+#endif
 }
 
 USMRT_UNCHECKED static void enter_block(const Blocks& blocks, Index block) {
