@@ -26,11 +26,7 @@
 #define __ext_vector_type__(lanes) aligned(ext_vector_type)
 #endif
 
-#if defined(USMRT_CHECK) && defined(__clang__)
-#define USMRT_INLINE inline __attribute__((always_inline, nodebug))  // takes the caller's line
-#else
 #define USMRT_INLINE inline __attribute__((always_inline))
-#endif
 
 // Code whose own accesses check mode does not see.
 #if defined(__clang__)

@@ -2,6 +2,11 @@
 #pragma once
 #pragma GCC system_header
 
+// With no lines of its own, code that is inlined from here takes the caller's.
+#if defined(USMRT_CHECK) && defined(__clang__)
+#pragma clang attribute push(__attribute__((nodebug)), apply_to = hasType(functionType))
+#endif
+
 #include "atomics.h"
 #include "barriers.h"
 #include "entry.h"
@@ -15,4 +20,7 @@
 
 #ifdef USMRT_CHECK
 #include "check.h"
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 #endif
