@@ -11,12 +11,13 @@ from .lowering import LAUNCH_MARK
 _MISSING = {
     "textures and surfaces": (
         r"tex[123]D\w*|texCubemap\w*|surf[123]D\w*|(hip|cuda)(Texture|Surface)Object_t"
-        r"|(?<=')texture(?=' (was not|does not))"
+        r"|(?<=')texture(?=' (was not|does not)|'$)"
     ),
     "matrix cores": r"rocwmma[\w./]*|nvcuda|mma\.h",
     "a GPU's own builtins": r"__builtin_amdgcn_\w+|__ockl_\w+|__ocml_\w+|__nvvm_\w+",
     "inline GPU assembly": (
-        r"no such instruction|invalid instruction mnemonic|'asm'|in asm\b|inline assembly"
+        r"no such instruction|invalid (instruction mnemonic|register name)"
+        r"|'asm'|in asm\b|inline assembly"
     ),
     "synchronising a grid or a cluster": r"grid_group::sync|this_multi_grid|this_cluster",
     "tiles larger than a warp": r"thread_block_tile(?='s size)",
