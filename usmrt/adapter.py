@@ -292,8 +292,11 @@ class Adapter(ABC):
         """A user's allocation begins or ends, inside memory from `allocate`."""
         self._lacks(CHECK)
 
-    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]] | None) -> None:
-        """What this thread's next launch may reach: (address, nbytes, writable), or anything."""
+    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]]) -> None:
+        """What this thread's next launch may reach: (address, nbytes, writable).
+
+        A range at address 0 stands for every live allocation of the adapter's own.
+        """
         self._lacks(CHECK)
 
     def _lacks(self, capability: str) -> NoReturn:

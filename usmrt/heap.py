@@ -45,6 +45,7 @@ class Heap:
         self.limit = limit
         self.slabs: IntervalMap[Slab] = IntervalMap()
         self.imports = Imports()
+        self.history.imported = self.imports.blocks
         self.visitors = Visitors(residency)
         self.dropped: deque[Block] = deque()
         self.pools = {

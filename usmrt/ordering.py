@@ -16,11 +16,12 @@ ONGOING = 2**62
 class History:
     """The accesses of one context's queued commands. Every method needs the lock."""
 
-    __slots__ = ("lanes", "outside", "everything")
+    __slots__ = ("lanes", "outside", "imported", "everything")
 
     def __init__(self, lanes: list[Lane]) -> None:
         self.lanes = lanes
         self.outside: list[Lane] = []  # default streams, on which other libraries work
+        self.imported: Iterable[Block] = ()  # other libraries' memory, which no adapter knows
         self.everything = token()
         """An indirect kernel writes this block, which stands for all the others."""
 

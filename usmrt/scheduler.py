@@ -185,8 +185,9 @@ class Scheduler:
 
     def _describe(self, uses: Sequence[Use]) -> None:
         ranges = [(start, end - start, bool(mode)) for _, start, end, mode in uses]
-        is_indirect = any(use[0] is self.history.everything for use in uses)
-        self.timeline.adapter.describe_arguments(None if is_indirect else ranges)
+        if any(use[0] is self.history.everything for use in uses):
+            ranges += [(block.address, block.nbytes, True) for block in self.history.imported]
+        self.timeline.adapter.describe_arguments(ranges)
 
     def _choose(self, work: Work, needs: Needs) -> Lane:
         """The lane on which the command waits least for work that it does not depend on."""

@@ -669,7 +669,7 @@ def test_descriptions_follow_the_capability(bench):
         with pytest.raises(DeviceError, match="'check'"):
             bench.adapter.describe_allocation(address, 16, True)
         with pytest.raises(DeviceError, match="'check'"):
-            bench.adapter.describe_arguments(None)
+            bench.adapter.describe_arguments([])
         return
     image = compiler.build(compiler.Source.load(SOURCE), bench.call("toolchain", True)).image
     module = bench.call("load_module", image.code)

@@ -342,3 +342,14 @@ def test_what_is_no_array_or_no_queue(q):
         usmrt.from_dlpack([1, 2], q)
     with pytest.raises(usmrt.ArgumentError, match="'cpu'"):
         usmrt.from_dlpack(COUNT, "cpu")
+
+
+def test_in_check_mode_an_indirect_kernel_reaches_imports_within_their_bounds():
+    q = usmrt.Queue(context=usmrt.Context("cpu", check=True))
+    add = q.compile(Path(__file__).with_name("kernels.hip"))["add_through"]
+    values = np.zeros(4, np.int32)
+    imported = usmrt.from_dlpack(values[:3], q)
+    q.launch(add, 1, 1, q.asarray([imported[2:]]), 5).wait()
+    with pytest.raises(usmrt.KernelError, match="offset 12"):
+        q.launch(add, 1, 1, q.asarray([imported.device_ptr + 12], dtype=usmrt.pointer), 1).wait()
+    assert values.tolist() == [0, 0, 5, 0]

@@ -123,5 +123,5 @@ class Forwarding(Adapter):
     def describe_allocation(self, address: int, nbytes: int, is_live: bool) -> None:
         self._inner.describe_allocation(address, nbytes, is_live)
 
-    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]] | None) -> None:
+    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]]) -> None:
         self._inner.describe_arguments(ranges)

@@ -368,7 +368,7 @@ class HipAdapter(Adapter):
         self._require(0, CHECK)
         self._platform.describe_allocation(address, nbytes, is_live)
 
-    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]] | None) -> None:
+    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]]) -> None:
         self._require(0, CHECK)
         self._platform.describe_arguments(ranges)
 

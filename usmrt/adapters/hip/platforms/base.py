@@ -85,5 +85,5 @@ class Platform(ABC):
     def describe_allocation(self, address: int, nbytes: int, is_live: bool) -> None:
         raise DeviceError(f"the {self.name} platform lacks the capability 'check'")
 
-    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]] | None) -> None:
+    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]]) -> None:
         raise DeviceError(f"the {self.name} platform lacks the capability 'check'")

@@ -64,10 +64,7 @@ class CpuPlatform(Platform):
                 f"cannot check {nbytes} bytes at {address:#x}: {self.explain(status)}"
             )
 
-    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]] | None) -> None:
-        if ranges is None:
-            self._arguments(None, 0)
-            return
+    def describe_arguments(self, ranges: Sequence[tuple[int, int, bool]]) -> None:
         words = [word for item in ranges for word in item]
         self._arguments((ctypes.c_size_t * (len(words) + 1))(*words), len(ranges))
 

@@ -71,7 +71,7 @@ Permission MemoryGuard::judge_arguments(const Permission& region, uintptr_t addr
     auto distance = [&](const ArgumentRange& range) {
         return distance_to(address, range.address, std::max<size_t>(range.nbytes, 1));
     };
-    for (const ArgumentRange& range : *reach_.ranges) {
+    for (const ArgumentRange& range : reach_.ranges) {
         bool is_inside = lies_within(address, nbytes, range.address, range.nbytes);
         if (is_inside && (range.is_writable || !is_write(access))) {
             return {std::max(region.begin, range.address),
@@ -108,9 +108,9 @@ void MemoryGuard::announce_write(const std::shared_ptr<Allocation>& allocation,
 
 std::optional<Permission> MemoryGuard::judge(uintptr_t address, size_t nbytes, Access access) {
     auto allocation = find_allocation(address);
-    if (!allocation && reach_.ranges) {
+    if (!allocation) {
         // Memory imported from another library is known only as an argument.
-        for (const ArgumentRange& range : *reach_.ranges) {
+        for (const ArgumentRange& range : reach_.ranges) {
             if (distance_to(address, range.address, range.nbytes) <= nbytes &&
                 !find_allocation(range.address)) {
                 return judge_arguments({0, UINTPTR_MAX, ""}, address, nbytes, access);
@@ -126,7 +126,8 @@ std::optional<Permission> MemoryGuard::judge(uintptr_t address, size_t nbytes, A
         return std::nullopt;
     }
     Permission permission = judge_region(*allocation, address, nbytes, access);
-    if (permission.refusal.empty() && reach_.ranges && allocation->kind != MemoryKind::variable) {
+    if (permission.refusal.empty() && !reach_.is_indirect &&
+        allocation->kind != MemoryKind::variable) {
         permission = judge_arguments(permission, address, nbytes, access);
     }
     Residency* residency = allocation->residency;
@@ -174,14 +175,14 @@ USMRT_EXPORT hipError_t usmrtDescribeAllocation(const void* start, size_t nbytes
     });
 }
 
-// What this thread's next launch may reach. Null `ranges` stands for any live allocation.
+// What this thread's next launch may reach. A range at 0 stands for any live allocation.
 USMRT_EXPORT hipError_t usmrtDescribeArguments(const ArgumentRange* ranges, size_t count) {
     return api_call([&] {
         take_described_reach();
         auto reach = std::make_unique<Reach>();
-        if (ranges) {
-            reach->ranges.emplace(ranges, ranges + count);
-        }
+        std::copy_if(ranges, ranges + count, std::back_inserter(reach->ranges),
+                     [](const ArgumentRange& range) { return range.address != 0; });
+        reach->is_indirect = reach->ranges.size() < count;
         described_reach = reach.release();
     });
 }

@@ -20,7 +20,8 @@ struct ArgumentRange {
 
 struct Reach {
     uint64_t queued_at = check_clock();
-    std::optional<std::vector<ArgumentRange>> ranges;  // if absent, any live allocation
+    std::vector<ArgumentRange> ranges;
+    bool is_indirect = true;  // it may also use any live allocation
 };
 
 // What usmrtDescribeArguments last said on this thread, once. Null if it said nothing.
