@@ -1,10 +1,10 @@
 """The CPU device beside OpenCL and OpenMP: seven kernels, equal threads, results checked.
 
     pip install pyopencl intel-opencl-rt intel-cmplr-lib-rt
-    python benchmarks/cpu.py [--threads N] [--rounds 7] [KERNEL ...]
+    python benchmarks/cpu.py [--threads N] [--rounds 15] [KERNEL ...]
 
-Each contender has a process of its own, and they take turns. A time is the best of all rounds,
-from submitting the kernel to the end of the wait.
+Each contender has a process of its own, and they take turns. A time runs from submitting the kernel
+to the end of the wait. It is the median, over the rounds, of the best in each turn.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import argparse
 import ctypes
 import multiprocessing
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -219,26 +220,26 @@ def measure(name: str, pipes: dict[str, Connection], rounds: int) -> dict[str, f
         pipe.send((name, case))
         if not pipe.recv():
             sys.exit(f"{label} gave a wrong result for {name}")
-    best = dict.fromkeys(pipes, float("inf"))
+    turns: dict[str, list[float]] = {label: [] for label in pipes}
     for _ in range(rounds):
         for label, pipe in pipes.items():
             time.sleep(REST_SECONDS)
             pipe.send(None)
-            best[label] = min(best[label], pipe.recv())
-    return best
+            turns[label].append(pipe.recv())
+    return {label: statistics.median(times) for label, times in turns.items()}
 
 
-def ratios(name: str, best: dict[str, float]) -> list[str]:
+def ratios(name: str, times: dict[str, float]) -> list[str]:
     """Each is a quotient of times; a star marks one that misses its target."""
-    ours = best["usmrt"]
-    opencl = min((best[label] for label in OPENCL_PLATFORMS if label in best), default=None)
+    ours = times["usmrt"]
+    opencl = min((times[label] for label in OPENCL_PLATFORMS if label in times), default=None)
     has_barriers = name in BARRIER_KERNELS
     cells = []
     for top, bottom, limit in (
         (ours, opencl, 1.5 if has_barriers else 1.0),
-        (ours, best.get("OpenMP"), float("inf") if has_barriers else 1.15),
-        (best.get("1 thread"), ours, float("inf")),
-        (best.get("check"), ours, 20.0),
+        (ours, times.get("OpenMP"), float("inf") if has_barriers else 1.15),
+        (times.get("1 thread"), ours, float("inf")),
+        (times.get("check"), ours, 20.0),
     ):
         is_known = top is not None and bottom is not None
         cells.append(f"{top / bottom:.2f}{'*' * (top > limit * bottom)}" if is_known else "-")
@@ -251,7 +252,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="*", metavar="KERNEL", help=", ".join(names))
     parser.add_argument("--threads", type=int, default=len(cores))
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--peers-only", action="store_true", help="skip usmrt's slower modes")
     arguments = parser.parse_args()
     if unknown := set(arguments.kernels) - set(names):
@@ -279,9 +280,9 @@ def main() -> None:
     headings = ["ms".ljust(12), *(label.rjust(7) for label in (*pipes, *quotients))]
     print("\n" + " | ".join(headings))
     for name in arguments.kernels or names:
-        best = measure(name, pipes, arguments.rounds)
-        cells = [name.ljust(12), *(f"{seconds * 1e3:.2f}" for seconds in best.values())]
-        cells += ratios(name, best)
+        times = measure(name, pipes, arguments.rounds)
+        cells = [name.ljust(12), *(f"{seconds * 1e3:.2f}" for seconds in times.values())]
+        cells += ratios(name, times)
         widths = map(len, headings)
         print(" | ".join(map(str.rjust, cells, widths)), flush=True)
     print("* misses its target")
