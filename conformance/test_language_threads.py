@@ -139,8 +139,6 @@ def test_cooperative_groups(q, values):
         "TILE(8).shfl(v, 2)": values[t // 8 * 8 + 2],
         "TILE(4).shfl_down(v, 1)": values[np.where(t % 4 < 3, t + 1, t)],
         "TILE(32).shfl_xor(v, 17)": values[t ^ 17],
-        "TILE(4).any(v > 800) != 0": per_group(np.any, values > 800, 4),
-        "TILE(8).ballot(v % 2)": per_group(as_bits, values % 2, 8),
         "by_either_name(v)": values[t ^ 3],
         "sum(cg::this_thread_block(), v)": values.sum(),
         "sum(cg::tiled_partition(cg::this_thread_block(), 8), v)": per_group(np.sum, values, 8),

@@ -5,6 +5,7 @@ from .adapter import Adapter
 from .array import Array
 from .context import Context
 from .device import Device, devices
+from .dtypes import pointer
 from .errors import (
     AllocationError,
     ArgumentError,
@@ -23,7 +24,6 @@ from .interop.mpi import local_device
 from .kernel import Kernel
 from .program import Program
 from .queue import Queue
-from .signature import pointer
 
 __version__ = "0.1.0"
 

@@ -10,10 +10,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, NoReturn, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Protocol
 
 from .errors import DeviceError
-from .signature import Image, Unit
+
+if TYPE_CHECKING:
+    from .signature import Image, Unit
 
 Dim3 = tuple[int, int, int]
 Memory = Literal["managed", "device", "pinned"]

@@ -8,23 +8,25 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .adapter import Dim3, Launch
 from .block import Allocation, Use, whole
-from .dtypes import brief, pointer_offsets, same_layout, uniform_scalar
+from .dtypes import DType, brief, pointer_offsets, same_layout, uniform_scalar
 from .errors import ArgumentError, PointerError
 from .plan import Plan
 from .region import HasRegion, Region
 from .runtime import Runtime
 from .scheduler import Work
-from .signature import DType, Param, PointerField
 from .values import Mismatch, Pointees, encode, encode_bfloat16
+
+if TYPE_CHECKING:
+    from .signature import Param, PointerField
 
 _MAX_ACCEPTED = 8
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Bound:
     """One launch's arguments, packed."""
 

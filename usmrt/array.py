@@ -10,11 +10,10 @@ import numpy as np
 
 from . import holds, host
 from .device import Device
-from .dtypes import brief, checked_dtype, checked_shape
+from .dtypes import DType, brief, checked_dtype, checked_shape, is_pointer
 from .errors import ArgumentError, BadIndexError, PointerError
 from .interop import exporting
 from .region import HasRegion, NDArray, Region
-from .signature import DType, is_pointer
 from .values import Pointees
 
 

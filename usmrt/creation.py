@@ -8,10 +8,9 @@ import numpy as np
 
 from . import host
 from .array import Array
-from .dtypes import brief, checked_dtype
+from .dtypes import DType, brief, checked_dtype, pointer
 from .errors import ArgumentError
 from .region import NDArray
-from .signature import DType, pointer
 from .values import Pointees, StructValue
 
 

@@ -11,7 +11,11 @@ from typing import Any
 import numpy as np
 
 from .errors import AllocationError, ArgumentError
-from .signature import DType, is_pointer
+
+DType = np.dtype[Any]
+
+pointer: DType = np.dtype(np.uint64, metadata={"usmrt": "pointer"})
+"""The dtype of a bare pointer. It equals uint64; only `is_pointer` tells them apart."""
 
 _MAX_DIMENSIONS = 32
 _MAX_BYTES = 2**62
@@ -19,6 +23,10 @@ _pointer_offsets: dict[int, tuple[DType, tuple[int, ...]]] = {}
 
 _brief = reprlib.Repr()
 _brief.maxother = _brief.maxstring = 80
+
+
+def is_pointer(dtype: DType) -> bool:
+    return dtype.metadata is not None and dtype.metadata.get("usmrt") == "pointer"
 
 
 def brief(value: object) -> str:

@@ -10,10 +10,9 @@ import numpy as np
 from . import holds, transfer
 from .block import READ, WRITE, Block
 from .copying import assign
-from .dtypes import brief, pointer_offsets
+from .dtypes import DType, brief, is_pointer, pointer_offsets
 from .errors import ArgumentError, PointerError
 from .region import HasRegion, NDArray, Region
-from .signature import DType, is_pointer
 from .values import Mismatch, Pointees, StructValue, encode
 
 

@@ -6,8 +6,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
-from sortedcontainers import SortedDict
-
 T = TypeVar("T")
 
 
@@ -15,6 +13,8 @@ class IntervalMap(Generic[T]):
     """Disjoint intervals, each with a value, found from any address inside them."""
 
     def __init__(self) -> None:
+        from sortedcontainers import SortedDict  # late: slow to import
+
         self._entries: SortedDict[int, tuple[int, T]] = SortedDict()
 
     def add(self, start: int, end: int, value: T) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import occupancy
 from .device import Device
@@ -12,7 +12,9 @@ from .errors import ArgumentError, DeviceError
 from .occupancy import Shared
 from .plan import Plan, checked_count
 from .runtime import Runtime
-from .signature import KernelInfo, Param
+
+if TYPE_CHECKING:
+    from .signature import KernelInfo, Param
 
 
 class Kernel:

@@ -35,14 +35,14 @@ _WAIT_SLICE = 0.05  # seconds between looks at Ctrl-C
 _TIDY_AT = 64  # markers or epilogues, beyond which finished ones are looked for
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Failure:
     """An error from queued work. Dependent lanes share it, and it is raised once."""
 
     error: BaseException | None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Deferred:
     """A command in a backlog."""
 

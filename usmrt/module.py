@@ -6,7 +6,7 @@ import functools
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .adapter import Function
 from .block import Allocation
@@ -14,7 +14,9 @@ from .device import Device
 from .errors import DeviceError, PointerError
 from .region import Region
 from .runtime import Runtime
-from .signature import Image, VariableInfo
+
+if TYPE_CHECKING:
+    from .signature import Image, VariableInfo
 
 
 class Cleanup:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import array
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .adapter import Copy, Dim3
 from .block import ATOMIC, READ, WRITE, Allocation, Use
 from .dtypes import brief
 from .errors import LaunchError
 from .module import Module
-from .signature import KernelInfo, Param
+
+if TYPE_CHECKING:
+    from .signature import KernelInfo, Param
 
 # How accelerator/arguments.c converts an argument. OTHER sends the launch down the Python path.
 _OTHER, _POINTER, _SIGNED, _UNSIGNED, _BOOL, _FLOAT = range(6)

@@ -9,7 +9,7 @@ from typing import Any
 
 from .block import UNUSED, Block, SizeClass, Slab
 from .device import Device
-from .signature import DType
+from .dtypes import DType
 
 SLAB_BYTES = 2 << 20
 _SMALLEST_BLOCK = 64  # a cache line, and enough alignment for any vector type

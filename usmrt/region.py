@@ -10,10 +10,10 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from .block import LIVE, Allocation, Block, Slab, Use
+from .dtypes import DType
 from .errors import PointerError
 from .pool import Pool
 from .runtime import Runtime
-from .signature import DType
 
 NDArray = np.ndarray[Any, DType]
 

@@ -21,7 +21,7 @@ _COPY_LANES = 4
 _MAX_LANES = 64  # with those added because host tasks hold the others
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Work:
     """One command of a queue. It may take several driver commands, or none."""
 

@@ -4,18 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
-
-DType = np.dtype[Any]
-
-pointer: DType = np.dtype(np.uint64, metadata={"usmrt": "pointer"})
-"""The dtype of a bare pointer. It equals uint64; only `is_pointer` tells them apart."""
-
-
-def is_pointer(dtype: DType) -> bool:
-    return dtype.metadata is not None and dtype.metadata.get("usmrt") == "pointer"
+from .dtypes import DType
 
 
 @dataclass(frozen=True)

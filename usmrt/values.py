@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from .block import Allocation
-from .dtypes import brief, fields, same_layout
+from .dtypes import DType, brief, fields, is_pointer, same_layout
 from .errors import ArgumentError, UnknownNameError
 from .region import HasRegion, NDArray, Region
-from .signature import DType, is_pointer
 
 Pointees = dict[int, Region | Allocation]
 """What a value's pointers were made from, by their offset. It keeps them alive."""

@@ -11,7 +11,8 @@ import pytest
 
 from usmrt.compiler import Source, build, describe_struct
 from usmrt.compiler.cache import DiskCache
-from usmrt.signature import Image, is_pointer
+from usmrt.dtypes import is_pointer
+from usmrt.signature import Image
 
 TEXT = "struct Node { Node* next[2]; };\n__global__ void k(Node node, int** p) {}"
 HEADER_USER = '#include "cell.h"\n__global__ void k(cell value) {}'

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from usmrt.compiler import Source, build, describe_struct, instantiate
+from usmrt.dtypes import is_pointer
 from usmrt.errors import ArgumentError, CompileError, UnknownNameError
-from usmrt.signature import PointerField, is_pointer
+from usmrt.signature import PointerField
 
 SOURCE = Source.load(Path(__file__).with_name("signatures.hip"))
 

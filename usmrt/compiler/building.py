@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from .. import signature
 from ..adapter import Toolchain
+from ..dtypes import DType
 from ..errors import ArgumentError
-from ..signature import DType
 from .cache import DiskCache, default_folder
 from .dependencies import Dependencies, are_current
 from .result import Build, decode, encode

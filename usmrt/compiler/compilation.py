@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..adapter import Toolchain
+from ..dtypes import DType
 from ..errors import CompileError, UnknownNameError
-from ..signature import DType, Image, KernelInfo, Param, Unit, VariableInfo
+from ..signature import Image, KernelInfo, Param, Unit, VariableInfo
 from .assertions import Assertions
 from .declarations import RECORDS, Declarations
 from .dependencies import Dependencies

@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from clang.cindex import AccessSpecifier, TypeKind
 
-from ..signature import DType, PointerField, pointer
+from ..dtypes import DType, pointer
+from ..signature import PointerField
 from .declarations import CLASS_TEMPLATES, FUNCTIONS
 from .parsing import (
     Cursor,

@@ -9,16 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..signature import (
-    DType,
-    Image,
-    KernelInfo,
-    Param,
-    PointerField,
-    VariableInfo,
-    is_pointer,
-    pointer,
-)
+from ..dtypes import DType, is_pointer, pointer
+from ..signature import Image, KernelInfo, Param, PointerField, VariableInfo
 
 
 @dataclass(frozen=True)

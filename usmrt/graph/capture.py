@@ -6,11 +6,11 @@ from collections import defaultdict
 from typing import Any
 
 from ..block import INITIALISE, WRITE, Allocation, Block, Use, whole
+from ..dtypes import DType
 from ..errors import DeviceError
 from ..pool import Pool
 from ..region import Region, allocate
 from ..scheduler import Work, as_list, needs_of
-from ..signature import DType
 from .graph import Graph, Node
 from .steps import Call, Flat, Step, remembered, rooted
 

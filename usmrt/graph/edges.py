@@ -11,7 +11,7 @@ from ..intervals import IntervalMap
 from .steps import Edges, Step
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Users:
     writers: list[int]
     readers: list[int]  # since those writers

@@ -21,7 +21,7 @@ Edges = list[tuple[int, ...]]
 """For each step, the earlier ones that it follows."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Call:
     """A launch, in the user's terms as well, so that it can be changed or moved."""
 
@@ -62,7 +62,7 @@ class Step:
         return type(self.work.commands[0]).__name__.lower() if self.work.commands else "barrier"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Flat:
     """Steps with every nested graph spelled out."""
 

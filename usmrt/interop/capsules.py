@@ -14,10 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import brief
+from ..dtypes import DType, brief
 from ..errors import ExchangeError
 from ..region import NDArray
-from ..signature import DType
 
 CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
 VERSION = (1, 0)
@@ -91,7 +90,7 @@ _USED_NAMES = {name: b"used_" + name for name in _LAYOUTS}
 _keep_for_ever(_USED_NAMES)  # a capsule does not copy its name, and may outlive this module
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Description:
     """Another library's array."""
 
