@@ -73,7 +73,7 @@ def test_votes(q, values):
     assert_in_block(q, values, cases)
 
 
-@needs("warps_of_32")
+@needs("warps_of_32", "cuda_intrinsics")
 def test_warp_operations_with_masks(q, values):
     t = np.arange(BLOCK)
     keys = values.reshape(-1, 32) % 4
@@ -142,6 +142,19 @@ def test_cooperative_groups(q, values):
         "by_either_name(v)": values[t ^ 3],
         "sum(cg::this_thread_block(), v)": values.sum(),
         "sum(cg::tiled_partition(cg::this_thread_block(), 8), v)": per_group(np.sum, values, 8),
+    }
+    assert_in_block(q, values, cases, preamble, block=(32, 4))
+
+
+@needs("cuda_intrinsics")
+def test_votes_in_a_tile(q, values):
+    preamble = """
+    #include <hip/hip_cooperative_groups.h>
+    namespace cg = cooperative_groups;
+    #define TILE(size) cg::tiled_partition<size>(cg::this_thread_block())"""
+    cases = {
+        "TILE(4).any(v > 800) != 0": per_group(np.any, values > 800, 4),
+        "TILE(8).ballot(v % 2)": per_group(as_bits, values % 2, 8),
     }
     assert_in_block(q, values, cases, preamble, block=(32, 4))
 

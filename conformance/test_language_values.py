@@ -10,6 +10,8 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
+from .support import needs
+
 COUNT = 256
 C_TYPES = {
     "i4": "int",
@@ -147,6 +149,7 @@ def test_integer_intrinsics(q):
     assert_exact(q, {"u": u, "v": v, "w": w, "x": x, "y": y, "a": a, "b": b, "m": m, "n": n}, cases)
 
 
+@needs("cuda_intrinsics")
 @pytest.mark.parametrize(
     ("dtype", "prefix", "fma", "precision"),
     [("f4", "__f", "__fmaf", FLOAT), ("f8", "__d", "__fma", DOUBLE)],
@@ -313,7 +316,11 @@ def test_vector_types(q):
 
 
 @pytest.mark.parametrize(
-    ("word", "header", "precision"), [("half", "hip_fp16", HALF), ("bfloat16", "hip_bf16", BFLOAT)]
+    ("word", "header", "precision"),
+    [
+        ("half", "hip_fp16", HALF),
+        pytest.param("bfloat16", "hip_bf16", BFLOAT, marks=needs("cuda_intrinsics")),
+    ],
 )
 def test_short_floats(q, word, header, precision):
     def nearest(function, *arrays, mode="rn"):

@@ -38,6 +38,8 @@ HOST_ATOMICS = "host_atomics"  # atomics on pinned host memory are not lost
 GRAPHS = "graphs"
 DEVICE_HEAP = "device_heap"  # kernels may call malloc and free
 CHECK = "check"  # kernels can be built to report their own mistakes
+# Kernels have directed rounding, warp operations with masks, votes in tiles and bfloat16's __h*.
+CUDA_INTRINSICS = "cuda_intrinsics"
 # A limit: a prefetch, a fill of pinned memory, and a copy with device memory on neither side are
 # carried out during the call, once the stream has caught up.
 BLOCKING_TRANSFERS = "blocking_transfers"

@@ -25,20 +25,6 @@ def q():
         yield usmrt.Queue(context=context)
 
 
-def test_votes_in_a_tile(q):
-    """Not in conformance/, since ROCm 6.3's tiles cannot vote."""
-    threads, values = test_language_threads, np.arange(128, dtype=np.int32) * 37 % 1000
-    preamble = """
-    #include <hip/hip_cooperative_groups.h>
-    namespace cg = cooperative_groups;
-    #define TILE(size) cg::tiled_partition<size>(cg::this_thread_block())"""
-    cases = {
-        "TILE(4).any(v > 800) != 0": threads.per_group(np.any, values > 800, 4),
-        "TILE(8).ballot(v % 3)": threads.per_group(threads.as_bits, values % 3, 8),
-    }
-    threads.assert_in_block(q, values, cases, preamble)
-
-
 def test_a_warp_of_64():
     chosen = "shuffles or votes or cooperative or spin_on or coalesced or lanes_around"
     result = subprocess.run(

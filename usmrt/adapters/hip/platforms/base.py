@@ -32,8 +32,8 @@ class Platform(ABC):
         """Amends what the table says about a device.
 
         `info` describes a GPU, with the limits from its attributes. It has KERNELS, and
-        every other that the attributes and the bound functions allow, but for CHECK and
-        BLOCKING_TRANSFERS.
+        every other that the attributes and the bound functions allow, but for CHECK,
+        CUDA_INTRINSICS and BLOCKING_TRANSFERS.
         """
 
     @abstractmethod

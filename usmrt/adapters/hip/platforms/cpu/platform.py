@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .....adapter import CHECK, DeviceInfo, Toolchain, Unavailable
+from .....adapter import CHECK, CUDA_INTRINSICS, DeviceInfo, Toolchain, Unavailable
 from .....errors import PointerError
 from ...api import Api
 from ..base import Platform
@@ -42,7 +42,7 @@ class CpuPlatform(Platform):
             name=processor.name(),
             is_gpu=False,
             architecture=processor.architecture(),
-            capabilities=info.capabilities | {CHECK},
+            capabilities=info.capabilities | {CHECK, CUDA_INTRINSICS},
         )
 
     def toolchain(self, device: int, check: bool) -> Toolchain:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from .....adapter import HOST_ATOMICS, DeviceInfo, Toolchain, Unavailable
+from .....adapter import CUDA_INTRINSICS, HOST_ATOMICS, DeviceInfo, Toolchain, Unavailable
 from .....errors import DeviceError
 from ...api import FAULTS, MissingSymbolsError
 from ...library import Library
@@ -45,7 +45,7 @@ class NvidiaPlatform(Platform):
         # The GPU carries out its own atomics, on any memory, so none of them is lost.
         return replace(
             info,
-            capabilities=info.capabilities | {HOST_ATOMICS},
+            capabilities=info.capabilities | {HOST_ATOMICS, CUDA_INTRINSICS},
             architecture=f"sm_{self._compute_capability(device)}",
             mirrors_by_default=True,
             dlpack_device_type=_DLPACK_CUDA,
