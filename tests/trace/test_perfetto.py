@@ -96,3 +96,8 @@ def test_odd_names_stay_text_in_json(tmp_path):
     write_odd_names(path := tmp_path / "out.json")
     assert [event["name"] for event in events_in(path)] == ODD_NAMES
     assert [each.name for each in read_slices(path)] == ODD_NAMES
+
+
+def test_json_names_are_utf8_since_perfetto_does_not_decode_escapes(tmp_path):
+    write_odd_names(tmp_path / "out.json")
+    assert "größe_核_\N{ROCKET}".encode() in (tmp_path / "out.json").read_bytes()

@@ -16,7 +16,8 @@ from .slices import CUT_SHORT, FOREIGN, Slice, Unreadable, checked_slice
 HEAD = b'{"displayTimeUnit":"ns","otherData":{"producer":"usmrt"},"traceEvents":[\n'
 TAIL = b"\n]}\n"
 
-_compact = json.JSONEncoder(separators=(",", ":")).encode
+# Perfetto would show \u escapes as they are written.
+_compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 _flow_ids = itertools.count(1)
 
 
@@ -26,7 +27,8 @@ def encode(record: Record, sources: Sequence[Record], is_new_track: bool, is_fir
         flow = {"cat": "dependency", "name": "wait", "id": next(_flow_ids)}
         events.append({"ph": "s", **flow, **_inside(source)})
         events.append({"ph": "f", "bp": "e", **flow, **_inside(record)})
-    return (("" if is_first else ",\n") + ",\n".join(map(_compact, events))).encode()
+    text = ("" if is_first else ",\n") + ",\n".join(map(_compact, events))
+    return text.encode(errors="backslashreplace")  # for a lone surrogate, that is JSON's escape
 
 
 def _names(record: Record) -> Iterator[dict[str, Any]]:
