@@ -19,7 +19,7 @@ from .generation import function_symbol, kernel_symbol
 from .line_table import Row, read_sequences
 from .lowering import DYNAMIC_SHARED, LAUNCH_BOUND
 
-IMAGE_MAGIC = b"usmrtcpu-image-3"
+IMAGE_MAGIC = b"usmrtcpu-image-4"
 MAX_BLOCK_THREADS = 1024
 MAX_SHARED_BYTES = 65536
 

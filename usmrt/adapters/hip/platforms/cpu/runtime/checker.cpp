@@ -70,6 +70,12 @@ void Checker::pass_split_barrier() {
     attached_checker->pass_barrier();
 }
 
+void Checker::pass_fence() {
+    if (attached_checker) {
+        attached_checker->races_.pass_fence();
+    }
+}
+
 ptrdiff_t Checker::watch_offset() {
     return reinterpret_cast<char*>(&workers_watch) - thread_pointer();
 }
@@ -83,6 +89,9 @@ void Checker::check(uintptr_t address, size_t nbytes, Access access, uintptr_t c
     Site& site = self->sites_[site_index(code)];
     if (!is_known && !self->admit(site, address, nbytes, access, code)) {
         abandon_work();
+    }
+    if (is_atomic(access)) {
+        self->races_.synchronise(address, access);
     }
     if (site.shared) {
         self->check_shared(*static_cast<const Symbol*>(site.shared), address, nbytes, access, code);

@@ -33,6 +33,7 @@ public:
                       bool is_known);
     static void forget_permissions();
     static void pass_split_barrier();
+    static void pass_fence();
     static ptrdiff_t watch_offset();
 
     void enter_block(Index block);

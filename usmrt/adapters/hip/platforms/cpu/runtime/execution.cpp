@@ -214,8 +214,13 @@ static bool release_in_kernel(void* address) {
 }
 
 const Services kernel_services{
-    fail_kernel,    allocate_in_kernel,          release_in_kernel,
-    Checker::check, Checker::pass_split_barrier, Checker::watch_offset(),
+    fail_kernel,
+    allocate_in_kernel,
+    release_in_kernel,
+    Checker::check,
+    Checker::pass_split_barrier,
+    Checker::pass_fence,
+    Checker::watch_offset(),
 };
 
 }  // namespace usmrt

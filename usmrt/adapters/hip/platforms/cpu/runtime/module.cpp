@@ -15,7 +15,7 @@
 
 namespace usmrt {
 
-constexpr char IMAGE_MAGIC[] = "usmrtcpu-image-3";
+constexpr char IMAGE_MAGIC[] = "usmrtcpu-image-4";
 
 struct ImageHeader {
     char magic[sizeof IMAGE_MAGIC - 1];

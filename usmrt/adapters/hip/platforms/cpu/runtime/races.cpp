@@ -4,10 +4,6 @@
 
 namespace usmrt {
 
-static bool is_atomic(Access access) {
-    return access == Access::atomic_read || access == Access::atomic_write;
-}
-
 void RaceDetector::begin_launch(uintptr_t begin, uintptr_t end, unsigned warp_size) {
     if (!bytes_.empty()) {
         bytes_.clear();
@@ -19,12 +15,40 @@ void RaceDetector::begin_launch(uintptr_t begin, uintptr_t end, unsigned warp_si
     warp_shift_ = __builtin_ctz(warp_size);
 }
 
+void RaceDetector::pass_warp_barrier(unsigned warp) {
+    warp_times_[warp] = tick();
+    if (has_fenced()) {
+        handovers_.share_in_warp(warp << warp_shift_, 1u << warp_shift_);
+    }
+}
+
+void RaceDetector::pass_fence() {
+    unsigned thread = watch_.now % max_block_threads;
+    watch_.fence = tick();
+    handovers_.pass_fence(thread, watch_.fence, 1u << warp_shift_,
+                          warp_times_[thread >> warp_shift_]);
+}
+
+inline void RaceDetector::synchronise(uintptr_t address, Access access) {
+    if (has_fenced()) {
+        handovers_.use_atomically(watch_.now % max_block_threads, address, is_write(access));
+    }
+}
+
 inline bool RaceDetector::is_concurrent(const Visit& earlier, const Visit& now) const {
     if (earlier.stamp < watch_.barrier || earlier.thread() == now.thread()) {
         return false;
     }
     unsigned warp = now.thread() >> warp_shift_;
-    return earlier.thread() >> warp_shift_ != warp || earlier.stamp >= warp_times_[warp];
+    if (earlier.thread() >> warp_shift_ == warp && earlier.stamp < warp_times_[warp]) {
+        return false;
+    }
+    if (!has_fenced()) {
+        return true;
+    }
+    // The atomic that hands over comes after its fence, yet the taker may reset its word.
+    uint64_t made = is_atomic(earlier.access()) ? watch_.barrier : earlier.stamp;
+    return made >= handovers_.ordered_until(earlier.thread(), now.thread());
 }
 
 inline void RaceDetector::visit_history(History& history, Visit now) {

@@ -2,12 +2,14 @@
 //
 // Two accesses race if they touch the same byte from different threads, one writes, not both are
 // atomic, and no barrier lies between them. Within a warp, any warp operation is such a barrier.
+// Fences and atomics order accesses too (handovers.h).
 // A module records the accesses that plainly do not race by itself (access.h).
 #pragma once
 
 #include <vector>
 
 #include "../include/usmrt/abi.h"
+#include "handovers.h"
 
 namespace usmrt {
 
@@ -29,7 +31,10 @@ public:
     // All __shared__ variables lie in [begin, end).
     void begin_launch(uintptr_t begin, uintptr_t end, unsigned warp_size);
     void pass_barrier() { watch_.barrier = tick(); }
-    void pass_warp_barrier(unsigned warp) { warp_times_[warp] = tick(); }
+    void pass_warp_barrier(unsigned warp);
+    void pass_fence();
+    // For an atomic access to any memory, before it is visited.
+    void synchronise(uintptr_t address, Access access);
 
     // Records an access. Returns an earlier one that races with it, valid until the next call.
     const Visit* visit(uintptr_t address, size_t nbytes, Access access, uintptr_t code);
@@ -39,6 +44,7 @@ private:
         watch_.now += max_block_threads;
         return watch_.time += max_block_threads;
     }
+    bool has_fenced() const { return watch_.fence > watch_.barrier; }
     bool is_concurrent(const Visit& earlier, const Visit& now) const;
     void visit_history(History& history, Visit now);
 
@@ -48,6 +54,7 @@ private:
     std::vector<History> bytes_;
     unsigned warp_shift_ = 5;
     uint64_t warp_times_[max_block_threads / 32] = {};
+    Handovers handovers_{watch_};
     Visit race_;
 };
 

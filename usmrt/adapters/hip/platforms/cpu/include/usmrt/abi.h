@@ -97,6 +97,10 @@ struct FibreServices {
 
 enum class Access : uint16_t { read, write, atomic_read, atomic_write };
 
+__attribute__((always_inline)) constexpr bool is_atomic(Access access) {
+    return access == Access::atomic_read || access == Access::atomic_write;
+}
+
 // Check mode: the memory that one instruction was last allowed to use, and most likely will again.
 struct Site {
     uintptr_t code;
@@ -133,9 +137,10 @@ __attribute__((always_inline)) constexpr uint32_t origin_of(uintptr_t code, Acce
 // The part of a worker's checker that a module uses directly.
 struct Watch {
     const Site* sites;
-    uint64_t time;     // grows by max_block_threads at each barrier and warp operation
+    uint64_t time;     // grows by max_block_threads at each barrier, warp operation and fence
     uint64_t now;      // `time` plus the running thread's index in its block
     uint64_t barrier;  // the time of the block's latest barrier
+    uint64_t fence;    // the time of the worker's latest fence
     uintptr_t shadow;  // a word's History lies at shadow + address * shadow_scale
 };
 
@@ -149,6 +154,8 @@ struct Services {
     void (*check)(uintptr_t address, size_t nbytes, Access access, uintptr_t code, bool is_known);
     // Check mode: a split kernel has come to a barrier.
     void (*pass_barrier)();
+    // Check mode: the running thread has come to a fence.
+    void (*pass_fence)();
     // From a worker's thread pointer to its Watch: the same for every thread.
     ptrdiff_t watch_offset;
 };

@@ -37,7 +37,7 @@ USMRT_UNCHECKED USMRT_INLINE bool visit_word(const Watch& watch, History& histor
         slot = History::write;
     } else if (is_read_by_other) {
         if (read < watch.time) {
-            return false;  // a warp operation may have ordered the two
+            return false;  // a warp operation or a lock may have ordered the two
         }
         slot = History::second_read;
     }
@@ -48,8 +48,7 @@ USMRT_UNCHECKED USMRT_INLINE bool visit_word(const Watch& watch, History& histor
 
 USMRT_UNCHECKED USMRT_INLINE bool visit_words(const Watch& watch, uintptr_t address, size_t nbytes,
                                               Access access, uintptr_t code) {
-    const bool is_plain = access == Access::read || access == Access::write;
-    if (!is_plain || nbytes % word_bytes || address % word_bytes) {
+    if (is_atomic(access) || nbytes % word_bytes || address % word_bytes) {
         return false;
     }
     auto words = reinterpret_cast<History*>(watch.shadow + address * shadow_scale);
@@ -74,6 +73,15 @@ USMRT_UNCHECKED USMRT_INLINE void check_access(uintptr_t address, size_t nbytes,
     } else if (site.shared &&
                __builtin_expect(!visit_words(watch, address, nbytes, access, code), false)) {
         services->check(address, nbytes, access, code, true);
+    } else if (is_atomic(access) && watch.fence > watch.barrier) {
+        services->check(address, nbytes, access, code, true);  // a lock may lie in any memory
+    }
+}
+
+// An order that releases nothing hands nothing to another thread.
+USMRT_UNCHECKED inline void check_fence(int order) {
+    if (services && order >= __ATOMIC_RELEASE) {
+        services->pass_fence();
     }
 }
 

@@ -3,6 +3,13 @@
 
 #include "indices.h"
 
+#ifdef USMRT_CHECK
+#include "access.h"
+#define USMRT_CHECK_FENCE() usmrt::check_fence(__ATOMIC_SEQ_CST)
+#else
+#define USMRT_CHECK_FENCE()
+#endif
+
 // Default arguments that take the value of the caller's place in the source.
 #define USMRT_CALL_LINE int line = __builtin_LINE()
 #define USMRT_CALL_SITE const char *file = __builtin_FILE(), USMRT_CALL_LINE
@@ -45,10 +52,12 @@ USMRT_INLINE int __syncthreads_and(int predicate, USMRT_CALL_SITE) {
 
 // A block's threads share one core, so only the compiler could reorder what they see.
 USMRT_INLINE void __threadfence_block() {
+    USMRT_CHECK_FENCE();
     __asm__ volatile("" ::: "memory");
 }
 
 USMRT_UNCHECKED inline void __threadfence() {
+    USMRT_CHECK_FENCE();
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 

@@ -42,7 +42,8 @@ USMRT_HOOK(void, write_range, (void* address, size_t nbytes)) {
 
 USMRT_HOOK(void, init, ()) {}
 
-USMRT_HOOK(void, atomic_thread_fence, (int)) {
+USMRT_HOOK(void, atomic_thread_fence, (int order)) {
+    usmrt::check_fence(order);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
@@ -51,14 +52,17 @@ USMRT_HOOK(void, atomic_signal_fence, (int)) {}
 // For the compiler's own __atomic builtins.
 #define USMRT_UPDATE_HOOK(bits, name, builtin)                                              \
     USMRT_HOOK(uint##bits##_t, atomic##bits##_##name,                                       \
-               (uint##bits##_t * address, uint##bits##_t value)) {                          \
+               (uint##bits##_t * address, uint##bits##_t value, int order)) {               \
+        usmrt::check_fence(order);                                                          \
         USMRT_CHECK_ACCESS(address, bits / 8, atomic_write);                                \
         return builtin(address, value, __ATOMIC_SEQ_CST);                                   \
     }
 
 #define USMRT_COMPARE_HOOK(bits, name)                                                        \
     USMRT_HOOK(int, atomic##bits##_compare_exchange_##name,                                   \
-               (uint##bits##_t * address, uint##bits##_t * expected, uint##bits##_t value)) { \
+               (uint##bits##_t * address, uint##bits##_t * expected, uint##bits##_t value,    \
+                int order)) {                                                                 \
+        usmrt::check_fence(order);                                                            \
         USMRT_CHECK_ACCESS(address, bits / 8, atomic_write);                                  \
         return __atomic_compare_exchange_n(address, expected, value, false, __ATOMIC_SEQ_CST, \
                                            __ATOMIC_SEQ_CST);                                 \
@@ -75,7 +79,9 @@ USMRT_HOOK(void, atomic_signal_fence, (int)) {}
     USMRT_COMPARE_HOOK(bits, strong)                                                         \
     USMRT_COMPARE_HOOK(bits, weak)                                                           \
     USMRT_HOOK(uint##bits##_t, atomic##bits##_compare_exchange_val,                          \
-               (uint##bits##_t * address, uint##bits##_t expected, uint##bits##_t value)) {  \
+               (uint##bits##_t * address, uint##bits##_t expected, uint##bits##_t value,     \
+                int order)) {                                                                \
+        usmrt::check_fence(order);                                                           \
         USMRT_CHECK_ACCESS(address, bits / 8, atomic_write);                                 \
         return __sync_val_compare_and_swap(address, expected, value);                        \
     }                                                                                        \
