@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from .....compiler.parsing import Cursor, Kind, descendants, is_builtin, kind_of
 from .....errors import CompileError
 from .....signature import Unit
+from .lowering import Edit, edited
 from .splitter.program import Program
 from .splitter.reader import operator_of
 from .splitter.syntax import Unsplittable
@@ -27,13 +28,9 @@ def keep_in_step(text: str, unit: Unit, macros: Mapping[str, str]) -> str:
             spans.update(_volatile_accesses(program, program.kernel(index)))
         except Unsplittable as reason:
             raise CompileError(f"cannot keep the warps of {name} in step: {reason}") from None
-    insertions = [(start, "usmrt_in_step(") for start, _ in spans]
-    insertions += [(end, ")") for _, end in spans]
-    pieces, position = [], 0
-    for offset, inserted in sorted(insertions):
-        pieces += [text[position:offset], inserted]
-        position = offset
-    return "".join([*pieces, text[position:]])
+    openings = [Edit(start, start, "usmrt_in_step(") for start, _ in spans]
+    closings = [Edit(end, end, ")") for _, end in spans]
+    return edited(text, openings + closings)
 
 
 def _volatile_accesses(program: Program, kernel: Cursor) -> Iterator[tuple[int, int]]:

@@ -38,7 +38,7 @@ _UNSIZED_ARRAY = re.compile(r"(\w+)\s*\[\s*\]((?:\s*\[[^\]]*\])*)")
 _PROGRAM_START = re.compile(r"^#pragma usmrt program", re.MULTILINE)
 
 
-class _Edit(NamedTuple):
+class Edit(NamedTuple):
     start: int
     end: int
     text: str
@@ -56,17 +56,20 @@ def lower(text: str) -> Lowered:
         raise CompileError("the compiler's options left no preprocessed source")
     # A line marker can fall between any two tokens, so the search is made with them blanked.
     code = _DIRECTIVE.sub(lambda directive: " " * len(directive[0]), text)
-    edits = sorted(_find_edits(code, start.end()))
+    edits = list(_find_edits(code, start.end()))
+    uses_dynamic_shared = any(edit.text in (_LOCAL_ALIAS, _GLOBAL_ALIAS) for edit in edits)
+    return Lowered(edited(text, edits), uses_dynamic_shared)
+
+
+def edited(text: str, edits: list[Edit]) -> str:
     pieces, position = [], 0
-    for edit in edits:
+    for edit in sorted(edits):
         pieces += [text[position : edit.start], edit.text]
         position = edit.end
-    pieces.append(text[position:])
-    uses_dynamic_shared = any(edit.text in (_LOCAL_ALIAS, _GLOBAL_ALIAS) for edit in edits)
-    return Lowered("".join(pieces), uses_dynamic_shared)
+    return "".join([*pieces, text[position:]])
 
 
-def _find_edits(text: str, start: int) -> Iterator[_Edit]:
+def _find_edits(text: str, start: int) -> Iterator[Edit]:
     scopes: list[bool] = []  # for each open brace, whether it is a function's or a class's
     statement: list[re.Match[str]] = []
     for token in _TOKEN.finditer(text, start):
@@ -91,13 +94,13 @@ def _find_edits(text: str, start: int) -> Iterator[_Edit]:
         statement = []
 
 
-def _replace(token: re.Match[str], text: str) -> _Edit:
-    return _Edit(token.start(), token.end(), text)
+def _replace(token: re.Match[str], text: str) -> Edit:
+    return Edit(token.start(), token.end(), text)
 
 
 def _lower_shared(
     text: str, statement: list[re.Match[str]], end: re.Match[str], is_local: bool
-) -> Iterator[_Edit]:
+) -> Iterator[Edit]:
     """A block runs on one worker from start to end, so its memory is the worker's own."""
     shared = next(token for token in statement if token[0] == "__shared__")
     extern = next((token for token in statement if token[0] == "extern"), None)
@@ -109,22 +112,22 @@ def _lower_shared(
         yield _replace(extern, "")
         yield _replace(shared, "")
         for array in arrays:
-            yield _Edit(array.start(1), array.end(1), f"(&{array[1]})")
+            yield Edit(array.start(1), array.end(1), f"(&{array[1]})")
             yield _initialiser(text, array, end, _LOCAL_ALIAS)
     else:
         yield _replace(shared, "__thread")
         for array in arrays:
-            yield _Edit(array.end(), array.end(), _GLOBAL_ALIAS)
+            yield Edit(array.end(), array.end(), _GLOBAL_ALIAS)
 
 
-def _initialiser(text: str, array: re.Match[str], end: re.Match[str], value: str) -> _Edit:
+def _initialiser(text: str, array: re.Match[str], end: re.Match[str], value: str) -> Edit:
     """It goes after any attributes that follow the declarator."""
     comma = text.find(",", array.end(), end.start())
     position = end.start() if comma < 0 else comma
-    return _Edit(position, position, value)
+    return Edit(position, position, value)
 
 
-def _lower_bounds(text: str, tokens: list[re.Match[str]], end: re.Match[str]) -> Iterator[_Edit]:
+def _lower_bounds(text: str, tokens: list[re.Match[str]], end: re.Match[str]) -> Iterator[Edit]:
     """Moves the bound into the kernel's body, where it may depend on template parameters."""
     depth = 0
     for token in tokens[1:]:
