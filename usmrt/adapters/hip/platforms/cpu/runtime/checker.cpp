@@ -202,7 +202,7 @@ inline void Checker::check_shared(const Symbol& shared, uintptr_t address, size_
     if (access == Access::write && earlier->access() == Access::write &&
         nbytes <= sizeof suspect_.before) {
         auto bytes = reinterpret_cast<const char*>(address);
-        suspect_ = {bytes, nbytes, {}, code, running_thread(), &shared, *earlier};
+        suspect_ = {bytes, nbytes, {}, code, watch_.thread(), &shared, *earlier};
         memcpy(suspect_.before, suspect_.address, nbytes);
         return;
     }
@@ -224,7 +224,7 @@ void Checker::reach_barrier(const char* file, int line, bool is_first) {
     if (is_first) {
         barrier_file_ = file;
         barrier_line_ = line;
-        barrier_thread_ = running_thread();
+        barrier_thread_ = watch_.thread();
     } else if (line != barrier_line_ || (file != barrier_file_ && strcmp(file, barrier_file_))) {
         blame(format("threads wait at different barriers: %s waits at %s:%d",
                      thread_name(barrier_thread_).c_str(), barrier_file_, barrier_line_),
@@ -246,7 +246,7 @@ void Checker::blame_race(const Symbol& shared, uintptr_t address, size_t nbytes,
 }
 
 void Checker::blame(std::string what, std::string where) {
-    Index thread = unflatten(running_thread(), check_->launch.block);
+    Index thread = unflatten(watch_.thread(), check_->launch.block);
     recovery().fault = {std::move(what), std::move(where), true, block_, thread};
 }
 

@@ -75,7 +75,6 @@ private:
     void blame_race(const Symbol& shared, uintptr_t address, size_t nbytes, Access access,
                     uintptr_t code, const RaceDetector::Visit& earlier);
     void blame(std::string what, std::string where);
-    unsigned running_thread() const { return watch_.now % max_block_threads; }
     std::string thread_name(unsigned thread) const;
 
     Watch& watch_;

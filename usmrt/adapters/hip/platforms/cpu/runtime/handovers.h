@@ -16,17 +16,19 @@ class Handovers {
 public:
     explicit Handovers(const Watch& watch) : watch_(watch) {}
 
-    // At `time`. The thread's warp, of `warp_size` lanes, last met at `warp_time`.
-    void pass_fence(unsigned thread, uint64_t time, unsigned warp_size, uint64_t warp_time) {
+    // The running thread's warp, of `warp_size` lanes, last met at `warp_time`.
+    void pass_fence(unsigned warp_size, uint64_t warp_time) {
+        unsigned thread = watch_.thread();
         Clock& fenced = fenced_[thread];
         join(fenced, received_[thread]);
         for (unsigned lane = 0; lane < warp_size && warp_time > watch_.barrier; ++lane) {
             fenced.raise(thread / warp_size * warp_size + lane, warp_time);
         }
-        fenced.raise(thread, time);
+        fenced.raise(thread, watch_.fence);
     }
 
-    void use_atomically(unsigned thread, uintptr_t address, bool is_update) {
+    void use_atomically(uintptr_t address, bool is_update) {
+        unsigned thread = watch_.thread();
         Clock& offered = offered_[address / word_bytes % word_count];
         join(received_[thread], offered);
         if (is_update) {

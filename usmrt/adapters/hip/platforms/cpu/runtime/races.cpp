@@ -17,21 +17,19 @@ void RaceDetector::begin_launch(uintptr_t begin, uintptr_t end, unsigned warp_si
 
 void RaceDetector::pass_warp_barrier(unsigned warp) {
     warp_times_[warp] = tick();
-    if (has_fenced()) {
+    if (watch_.has_fenced()) {
         handovers_.share_in_warp(warp << warp_shift_, 1u << warp_shift_);
     }
 }
 
 void RaceDetector::pass_fence() {
-    unsigned thread = watch_.now % max_block_threads;
     watch_.fence = tick();
-    handovers_.pass_fence(thread, watch_.fence, 1u << warp_shift_,
-                          warp_times_[thread >> warp_shift_]);
+    handovers_.pass_fence(1u << warp_shift_, warp_times_[watch_.thread() >> warp_shift_]);
 }
 
 inline void RaceDetector::synchronise(uintptr_t address, Access access) {
-    if (has_fenced()) {
-        handovers_.use_atomically(watch_.now % max_block_threads, address, is_write(access));
+    if (watch_.has_fenced()) {
+        handovers_.use_atomically(address, is_write(access));
     }
 }
 
@@ -43,7 +41,7 @@ inline bool RaceDetector::is_concurrent(const Visit& earlier, const Visit& now) 
     if (earlier.thread() >> warp_shift_ == warp && earlier.stamp < warp_times_[warp]) {
         return false;
     }
-    if (!has_fenced()) {
+    if (!watch_.has_fenced()) {
         return true;
     }
     // The atomic that hands over comes after its fence, yet the taker may reset its word.

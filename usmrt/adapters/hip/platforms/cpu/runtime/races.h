@@ -44,7 +44,6 @@ private:
         watch_.now += max_block_threads;
         return watch_.time += max_block_threads;
     }
-    bool has_fenced() const { return watch_.fence > watch_.barrier; }
     bool is_concurrent(const Visit& earlier, const Visit& now) const;
     void visit_history(History& history, Visit now);
 

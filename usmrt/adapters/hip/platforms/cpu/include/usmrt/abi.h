@@ -142,6 +142,9 @@ struct Watch {
     uint64_t barrier;  // the time of the block's latest barrier
     uint64_t fence;    // the time of the worker's latest fence
     uintptr_t shadow;  // a word's History lies at shadow + address * shadow_scale
+
+    unsigned thread() const { return now % max_block_threads; }
+    __attribute__((always_inline)) bool has_fenced() const { return fence > barrier; }
 };
 
 struct Services {

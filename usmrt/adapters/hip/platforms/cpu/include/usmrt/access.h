@@ -73,7 +73,7 @@ USMRT_UNCHECKED USMRT_INLINE void check_access(uintptr_t address, size_t nbytes,
     } else if (site.shared &&
                __builtin_expect(!visit_words(watch, address, nbytes, access, code), false)) {
         services->check(address, nbytes, access, code, true);
-    } else if (is_atomic(access) && watch.fence > watch.barrier) {
+    } else if (is_atomic(access) && watch.has_fenced()) {
         services->check(address, nbytes, access, code, true);  // a lock may lie in any memory
     }
 }
