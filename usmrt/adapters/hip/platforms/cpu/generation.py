@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from .....signature import Unit
 from .lowering import DYNAMIC_SHARED
 
+RUNNER_PREFIX = "usmrt_split_"  # of a split kernel, and of the file that its lines are given
 GENERATED_FILE = "usmrt_exports"
 _START, _END = "#pragma usmrt program", "#pragma usmrt epilogue"
 _EXPORTED = 'extern "C" __attribute__((visibility("default")))'

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from . import elf
 from .elf import Elf, Symbol
-from .generation import function_symbol, kernel_symbol
+from .generation import RUNNER_PREFIX, function_symbol, kernel_symbol
 from .line_table import Row, read_sequences
 from .lowering import DYNAMIC_SHARED, LAUNCH_BOUND
 
@@ -129,7 +129,7 @@ def _describe(symbol: Symbol, kind: _SymbolKind) -> str:
             length, rest = int(match[1]), match[2]
             if len(rest) >= length and re.fullmatch(r"E?(_+\d+_?)?", rest[length:]):
                 name = rest[:length]
-                if "usmrt_split_" in symbol.name:
+                if RUNNER_PREFIX in symbol.name:
                     name = re.sub(r"_v\d+$", "", name)  # the splitter numbers its variables
                 return f"'{name}'"
     return f"'{symbol.name}'"

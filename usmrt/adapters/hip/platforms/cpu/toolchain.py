@@ -174,7 +174,7 @@ def _write(path: Path, text: str) -> None:
 
 
 def _is_own_file(path: str) -> bool:
-    is_generated = path == generation.GENERATED_FILE or path.startswith("usmrt_split_")
+    is_generated = path == generation.GENERATED_FILE or path.startswith(generation.RUNNER_PREFIX)
     return is_generated or path.startswith((str(_PACKAGE), "/usr/include/"))
 
 

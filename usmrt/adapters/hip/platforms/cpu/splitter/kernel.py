@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ......compiler.declarations import qualified_name
 from ......compiler.layouts import spelling
 from ......compiler.parsing import Cursor, Kind, is_inline_namespace, kind_of
+from ..generation import RUNNER_PREFIX
 from .atomics import cheapen
 from .checking import CheckedEmitter, CheckedVariation, mark_lines
 from .effects import Effect, Effects
@@ -53,7 +54,7 @@ def split(program: Program, index: int, check: bool) -> Runner:
     if check:
         mark_lines(body, program)
     emitter = (CheckedEmitter if check else Emitter)(steps, effects, variation, program.layouts)
-    name = f"usmrt_split_{index}"
+    name = f"{RUNNER_PREFIX}{index}"
     declared = [f"usmrt::split::Worker<{sum_type or 'void'}>& usmrt_worker"]
     declared += [f"usmrt::Same<{spelling(item.type)}> {item.name}" for item in parameters]
     opening, closing = _namespaces(kernel)
