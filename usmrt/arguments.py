@@ -145,7 +145,7 @@ class _Binder:
         if any(dtype is known for known in accepted):
             return
         self._check_pointee(param, dtype)
-        if param.is_indirect or not pointer_offsets(dtype):
+        if not _hides_pointers(param, dtype):
             accepted[:] = [dtype, *accepted[: _MAX_ACCEPTED - 1]]
 
     def _check_pointee(self, pointer: Param | PointerField, dtype: DType, where: str = "") -> None:
@@ -154,8 +154,13 @@ class _Binder:
                 f"{where}its dtype is {dtype}, not {pointer.pointee}; convert the data, or "
                 "reinterpret the bytes with .view(dtype)"
             )
-        if pointer_offsets(dtype) and not pointer.is_indirect:
-            self.is_indirect = True  # the kernel takes addresses as integers
+        if _hides_pointers(pointer, dtype):
+            self.is_indirect = True
+
+
+def _hides_pointers(param: Param | PointerField, dtype: DType) -> bool:
+    """Whether the kernel takes the array's addresses as integers."""
+    return bool(pointer_offsets(dtype)) and not param.is_indirect
 
 
 def _may_point_to(param: Param | PointerField, dtype: DType) -> bool:
