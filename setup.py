@@ -1,16 +1,14 @@
-"""The native parts. Everything else about the package is in pyproject.toml."""
+"""The packages and the native parts. Everything else about the package is in pyproject.toml."""
 
 from glob import glob
 
-from setuptools import Extension, setup
-
-CPU = "usmrt/adapters/hip/platforms/cpu"
+from setuptools import Extension, find_packages, setup
 
 # A plain shared library, not a Python module. If it cannot be built now, it is at first use.
 cpu_runtime = Extension(
-    "usmrt.adapters.hip.platforms.cpu._runtime",
-    sources=[f"{CPU}/runtime/library.cpp"],
-    depends=[*sorted(glob(f"{CPU}/runtime/*")), f"{CPU}/include/usmrt/abi.h"],
+    "usmrt.cpu._runtime",
+    sources=["usmrt/cpu/runtime/library.cpp"],
+    depends=[*sorted(glob("usmrt/cpu/runtime/*")), "usmrt/language/cpu/usmrt/abi.h"],
     language="c++",
     extra_compile_args=["-std=c++17", "-O2", "-g0", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"],
     libraries=["dl", "pthread"],
@@ -26,4 +24,8 @@ accelerator = Extension(
     optional=True,
 )
 
-setup(ext_modules=[cpu_runtime, accelerator])
+setup(
+    packages=[*find_packages(include=["usmrt", "usmrt.*"]), "usmrt_conformance"],
+    package_dir={"usmrt_conformance": "conformance"},
+    ext_modules=[cpu_runtime, accelerator],
+)

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 import usmrt
-from usmrt.layers.reading import read_slices
-from usmrt.layers.slices import Slice
+from usmrt.trace.reading import read_slices
+from usmrt.trace.slices import Slice
 
 KERNEL_COLOURS = ("#0072b2", "#009e73", "#56b4e9", "#332288")
 TRANSFER_COLOURS = {"copy": "#e69f00", "fill": "#999999", "prefetch": "#cc79a7"}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from usmrt.layers.reading import read_slices
+from usmrt.trace.reading import read_slices
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

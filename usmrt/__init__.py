@@ -2,10 +2,9 @@
 
 from . import fast_path as _fast_path
 from .adapter import Adapter
-from .array import Array
+from .arrays.array import Array
 from .context import Context
 from .device import Device, devices
-from .dtypes import pointer
 from .errors import (
     AllocationError,
     ArgumentError,
@@ -17,13 +16,14 @@ from .errors import (
     LaunchError,
     PointerError,
 )
-from .event import Event
 from .graph import Graph, Node
 from .interop.exchange import from_dlpack
 from .interop.mpi import local_device
-from .kernel import Kernel
-from .program import Program
+from .kernels.kernel import Kernel
+from .kernels.program import Program
 from .queue import Queue
+from .streams.event import Event
+from .support.dtypes import pointer
 
 __version__ = "0.1.0"
 

@@ -12,11 +12,11 @@ from .adapter import Unavailable
 from .context import default_migration
 from .device import Device, load_platform, platform_names
 from .errors import Error
-from .native import extension
+from .support.native import extension
 
 # Each module has `main(argv) -> int`, and is imported only when it is run.
 _COMMANDS = {
-    "trace": ("summarise a trace file", "usmrt.layers.summary"),
+    "trace": ("summarise a trace file", "usmrt.trace.summary"),
     "conformance": ("run the conformance suite", "usmrt_conformance.cli"),
     "ur-path": ("print the Unified Runtime adapter's path", "usmrt.interop.unified_runtime.cli"),
 }

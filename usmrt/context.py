@@ -9,13 +9,14 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
-from . import process, runtime, settings
+from . import runtime
 from .adapter import CHECK, MANAGED_MEMORY, MIRRORED_MEMORY, Adapter
 from .device import Device
-from .dtypes import brief
 from .errors import ArgumentError, DeviceError
-from .residency.base import POLICIES
-from .stats import Stats
+from .memory.residency.base import POLICIES
+from .memory.stats import Stats
+from .support import process, settings
+from .support.dtypes import brief
 
 Selector = Device | Adapter | str
 
@@ -64,7 +65,7 @@ class Context:
                 adapter.set_heap_size(device._index, settings.byte_count("heap_size", heap_size))
         close_trace = None
         if (sink := settings.text("USMRT_TRACE") if trace is None else trace) is not None:
-            from .layers.trace import TraceLayer
+            from .trace.layer import TraceLayer
 
             adapter = layer = TraceLayer(adapter, sink)
             close_trace = layer.close

@@ -7,9 +7,9 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import process, settings
 from .adapter import Adapter, DeviceInfo, Unavailable
 from .errors import ArgumentError, DeviceError, Error
+from .support import process, settings
 
 _BUILT_IN = ("amd", "nvidia", "cpu")  # best first
 _lock = threading.RLock()

@@ -9,10 +9,14 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-from . import array, block, event, kernel, lane, ordering, plan, pool, region, scheduler, stats
-from .native import extension
+from . import scheduler
+from .arrays import array, region
+from .kernels import kernel, plan
+from .memory import block, ordering, pool, stats
 from .queue import Queue
-from .timeline import Timeline
+from .streams import event, lane
+from .streams.timeline import Timeline
+from .support.native import extension
 
 _METHODS = ("launch", "parallel_for", "malloc_shared", "malloc_device", "malloc_host")
 

@@ -10,25 +10,27 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
-from . import creation, holds, host, occupancy, settings, transfer
 from .adapter import Advice, NativeLaunch
-from .arguments import bind
-from .array import Array
-from .block import INITIALISE, KINDS, READ, WRITE
+from .arrays import creation, holds, host, transfer
+from .arrays.array import Array
+from .arrays.region import NDArray, Region, allocate
+from .arrays.values import Mismatch, Pointees, allocation_of, encode
 from .context import Context, Selector, default_context
 from .device import Device
-from .dtypes import brief, checked_layout, same_layout
 from .errors import ArgumentError, DeviceError, PointerError
 from .graph import Call, Capture, Graph
-from .interop import operands, streams
-from .kernel import Kernel, plan_for
-from .lane import Lane
-from .plan import Plan, checked_count
-from .pool import Pool
-from .program import Builds, Program
-from .region import NDArray, Region, allocate
+from .kernels import occupancy, operands
+from .kernels.arguments import bind
+from .kernels.kernel import Kernel, plan_for
+from .kernels.plan import Plan, checked_count
+from .kernels.program import Builds, Program
+from .memory.block import INITIALISE, KINDS, READ, WRITE
+from .memory.pool import Pool
 from .scheduler import Scheduler, Work
-from .values import Mismatch, Pointees, allocation_of, encode
+from .streams import foreign as streams
+from .streams.lane import Lane
+from .support import settings
+from .support.dtypes import brief, checked_layout, same_layout
 
 _LAZY_FUNCTIONS = (
     inspect.iscoroutinefunction,
@@ -173,7 +175,7 @@ class Queue:
         kernels, and any structs and globals. `options` and `include_dirs` are for reading it.
         """
         from .compiler import Source
-        from .interop.loading import LoadedBuilds
+        from .kernels.binaries.loading import LoadedBuilds
 
         self._scheduler.check_open()
         source = Source.load(declarations, options, include_dirs)

@@ -10,21 +10,21 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from . import native, process
 from .adapter import HOST_ATOMICS, Adapter
-from .block import ATOMIC, WRITE, Use, token
 from .device import Device
 from .errors import Error, HostAtomicsWarning, PointerError
-from .heap import Heap
-from .lane import Needs, have_finished
-from .ordering import History
-from .residency.base import Residency
-from .residency.driver import DriverResidency
-from .residency.mirrored import MirroredResidency
-from .residency.visited import VisitedResidency
+from .memory.block import ATOMIC, WRITE, Use, token
+from .memory.heap import Heap
+from .memory.ordering import History
+from .memory.residency.base import Residency
+from .memory.residency.driver import DriverResidency
+from .memory.residency.mirrored import MirroredResidency
+from .memory.residency.visited import VisitedResidency
+from .memory.stats import Stats
 from .scheduler import Scheduler
-from .stats import Stats
-from .timeline import Timeline
+from .streams.lane import Needs, have_finished
+from .streams.timeline import Timeline
+from .support import native, process
 
 MIGRATIONS: dict[str, type[Residency]] = {
     "driver": DriverResidency,

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from .adapter import Command, Launch
-from .block import WRITE, Allocation, Use
-from .clock import Stamp, clock_of
 from .device import Device
 from .errors import ArgumentError, DeviceError
-from .event import Event
-from .lane import Lane, Needs, require
-from .residency.base import Residency
+from .memory.block import WRITE, Allocation, Use
+from .memory.residency.base import Residency
+from .streams.clock import Stamp, clock_of
+from .streams.event import Event
+from .streams.lane import Lane, Needs, require
 
 COMPUTE_LANES = 8  # drivers map more streams than this onto the same hardware queues
 _COPY_LANES = 4

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .dtypes import DType
+from .support.dtypes import DType
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from usmrt.compiler import Source, build, describe_struct
-from usmrt.compiler.cache import DiskCache
-from usmrt.dtypes import is_pointer
 from usmrt.signature import Image
+from usmrt.support.cache import DiskCache
+from usmrt.support.dtypes import is_pointer
 
 TEXT = "struct Node { Node* next[2]; };\n__global__ void k(Node node, int** p) {}"
 HEADER_USER = '#include "cell.h"\n__global__ void k(cell value) {}'

@@ -2,14 +2,12 @@
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 
-from usmrt import compiler
-from usmrt.adapters.hip.platforms import cpu
-from usmrt.adapters.hip.platforms.cpu.compiler import find_compiler
 from usmrt.compiler import Source, build
+from usmrt.language import HEADERS
+from usmrt.support.cxx import find_compiler
 
 SOURCE = """
 __device__ int a, b;
@@ -94,10 +92,8 @@ def test_the_front_end_declares_every_intrinsic_of_the_cpu_device(tmp_path):
         arguments = ["-E", "-P", "-xc++", "-D__AMDGCN_WAVEFRONT_SIZE=32", *forced, os.devnull]
         return find_compiler().run(["-std=gnu++17", *arguments], tmp_path, "cannot preprocess")
 
-    device = preprocessed(
-        Path(cpu.__file__).with_name("include"), "usmrt/prelude.h", "hip/hip_bf16.h"
-    )
-    front_end = preprocessed(Path(compiler.__file__).with_name("include"), "prelude.h")
+    device = preprocessed(HEADERS / "cpu", "usmrt/prelude.h", "hip/hip_bf16.h")
+    front_end = preprocessed(HEADERS / "front_end", "prelude.h")
     defined = set(re.findall(r"always_inline\)\) [\w: ]+ (__\w+) ?\(", device))
     assert {"__hgt2", "__match_any_sync", "__fadd_rz"} <= defined
     assert defined - set(re.findall(r"\w+", front_end)) == set()

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from usmrt.compiler import Source, build, describe_struct, instantiate
-from usmrt.dtypes import is_pointer
 from usmrt.errors import ArgumentError, CompileError, UnknownNameError
 from usmrt.signature import PointerField
+from usmrt.support.dtypes import is_pointer
 
 SOURCE = Source.load(Path(__file__).with_name("signatures.hip"))
 

@@ -65,7 +65,7 @@ def test_replays_match_eager_commands(in_order, extra):
 
 
 def test_replays_match_under_runtime_migration(monkeypatch):
-    monkeypatch.setattr(usmrt.pool, "SLAB_BYTES", 1 << 16)
+    monkeypatch.setattr(usmrt.memory.pool, "SLAB_BYTES", 1 << 16)
     for seed in range(8):
         with usmrt.Context(LateDevice(seed, has_mirrors=True)) as context:
             check_replays(context, seed, seed % 2 == 0, ("add_through",))

@@ -9,7 +9,7 @@ import usmrt
 
 PACKAGE = Path(usmrt.__file__).parent
 SEAM = {"usmrt.adapter", "usmrt.errors", "usmrt.signature"}
-UTILITIES = {"usmrt.clock", "usmrt.dtypes", "usmrt.intervals", "usmrt.settings"}
+UTILITIES = {"usmrt.language", "usmrt.streams.clock"}
 
 
 def module_name(path):
@@ -47,8 +47,8 @@ def test_there_is_no_cycle():
 def test_what_is_beneath_the_seam_knows_nothing_of_policy():
     beneath = ("usmrt.adapters", "usmrt.compiler")
     for name, imported in IMPORTS.items():
-        if name.startswith((*beneath, "usmrt.layers")):
-            own = (".".join(name.split(".")[:2]), "usmrt.compiler")
+        if name.startswith((*beneath, "usmrt.trace")):
+            own = (".".join(name.split(".")[:2]), "usmrt.compiler", "usmrt.cpu", "usmrt.support")
             outside = {other for other in imported if not other.startswith(own)}
             assert outside <= SEAM | UTILITIES, name
 

@@ -18,9 +18,9 @@ from hypothesis.stateful import (
 )
 
 import usmrt
-from usmrt import pool
-from usmrt.residency.driver import DriverResidency
-from usmrt.residency.mirrored import MirroredResidency
+from usmrt.memory import pool
+from usmrt.memory.residency.driver import DriverResidency
+from usmrt.memory.residency.mirrored import MirroredResidency
 
 from .stand_in import LateDevice
 from .support import KERNELS, checked_context

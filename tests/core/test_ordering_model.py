@@ -3,7 +3,7 @@
 import pytest
 
 import usmrt
-from usmrt.lane import Lane
+from usmrt.streams.lane import Lane
 
 from . import programs
 from .stand_in import LateDevice

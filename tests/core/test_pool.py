@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import usmrt
-from usmrt import pool, transfer
 from usmrt.adapter import HOST, Prefetch
+from usmrt.arrays import transfer
+from usmrt.memory import pool
 
 from .stand_in import LateDevice
 from .support import KERNELS, checked_context

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import usmrt
-from usmrt.intervals import IntervalMap, clipped, pairs, with_range, without_range
+from usmrt.support.intervals import IntervalMap, clipped, pairs, with_range, without_range
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 spans = st.tuples(st.integers(0, 40), st.integers(1, 12)).map(lambda s: (s[0], s[0] + s[1]))

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import usmrt
-from usmrt import native, plan, queue
+from usmrt import queue
 from usmrt.adapters.hip.api import Status
+from usmrt.kernels import plan
+from usmrt.support import native
 
 from . import programs
 from .support import KERNELS, run_python
@@ -267,7 +269,7 @@ def test_usmrt_works_without_the_extension():
         q = usmrt.Queue()
         a = q.zeros(4, "u4")
         q.parallel_for(q.compile(pathlib.Path(sys.argv[1]))["add"], 4, a, 4, 7)
-        print(usmrt.native.extension, a.numpy())
+        print(usmrt.support.native.extension, a.numpy())
         """,
         KERNELS,
     )

@@ -11,8 +11,8 @@ import pytest
 from usmrt_conformance import test_language_threads, test_language_values
 
 import usmrt
-from usmrt.adapters.hip.platforms.cpu.compiler import find_compiler
-from usmrt.adapters.hip.platforms.cpu.missing import name_what_is_missing
+from usmrt.cpu.compiler.missing import name_what_is_missing
+from usmrt.support.cxx import find_compiler
 
 for chapter in (test_language_threads, test_language_values):
     found = vars(chapter).items()

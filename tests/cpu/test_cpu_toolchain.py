@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from usmrt.adapter import Unavailable
-from usmrt.adapters.hip.platforms.cpu import library, splitter
-from usmrt.adapters.hip.platforms.cpu.toolchain import CpuToolchain
+from usmrt.adapters.hip.platforms.cpu import library
+from usmrt.cpu.compiler import splitter
+from usmrt.cpu.compiler.toolchain import CpuToolchain
 from usmrt.errors import CompileError
 from usmrt.signature import KernelInfo, Unit
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import usmrt
-from usmrt.interop import capsules
+from usmrt.arrays.exchange import capsules
 
 N = 64
 ROUNDS = 100_000

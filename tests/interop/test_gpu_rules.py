@@ -16,7 +16,7 @@ import pytest
 
 import usmrt
 from usmrt.adapter import Copy, Fill
-from usmrt.interop import capsules
+from usmrt.arrays.exchange import capsules
 
 _spec = importlib.util.spec_from_file_location(
     "late_device", Path(__file__).parents[1] / "core" / "stand_in.py"

@@ -16,9 +16,9 @@ import usmrt
 from usmrt import compiler
 from usmrt.adapters.hip.adapter import HipAdapter
 from usmrt.adapters.hip.platforms.amd.toolchain import Hiprtc
-from usmrt.interop import binaries
-from usmrt.interop.binaries.amd import choose_from_bundle
-from usmrt.interop.mangling import demangle
+from usmrt.kernels import binaries
+from usmrt.kernels.binaries.amd import choose_from_bundle
+from usmrt.kernels.binaries.mangling import demangle
 
 SOURCE = Path(__file__).with_name("prebuilt.cu")
 TEMPLATE = "ops::shift<double>"

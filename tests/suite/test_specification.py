@@ -2,7 +2,6 @@
 
 import ast
 import re
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -55,9 +54,3 @@ def test_the_suite_uses_only_the_public_api(path):
 def test_no_test_names_a_vendor():
     for path in [*SUITE.glob("test_*.py"), *SUITE.glob("kernels/*")]:
         assert not re.search(r"(?i)\b(amd|nvidia|rocm|cuda)\b", path.read_text()), path.name
-
-
-def test_every_package_is_listed_for_installing():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    folders = [path.parent.relative_to(ROOT) for path in ROOT.glob("usmrt/**/__init__.py")]
-    assert listed == sorted([*(".".join(folder.parts) for folder in folders), "usmrt_conformance"])

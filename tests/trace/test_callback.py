@@ -6,7 +6,7 @@ import time
 import pytest
 
 import usmrt
-from usmrt.layers import callback
+from usmrt.trace import callback
 
 pytestmark = pytest.mark.timeout(60)
 

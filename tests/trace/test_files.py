@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 import usmrt
-from usmrt.layers.reading import read_slices
+from usmrt.trace.reading import read_slices
 
 from .conftest import SOURCE, events_in
 

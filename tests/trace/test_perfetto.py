@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from usmrt.layers.reading import read_slices
-from usmrt.layers.record import Record
-from usmrt.layers.trace_file import FileSink
+from usmrt.trace.reading import read_slices
+from usmrt.trace.record import Record
+from usmrt.trace.trace_file import FileSink
 
 from .conftest import events_in
 

@@ -11,9 +11,9 @@ import pytest
 from core.stand_in import LateDevice
 
 import usmrt
-from usmrt.layers.forwarding import Forwarding
-from usmrt.layers.record import Record
-from usmrt.layers.tracks import Traced
+from usmrt.trace.forwarding import Forwarding
+from usmrt.trace.record import Record
+from usmrt.trace.tracks import Traced
 
 
 class Mirrored(LateDevice):

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from usmrt import cli
-from usmrt.layers.record import Record
-from usmrt.layers.trace_file import FileSink
+from usmrt.trace.record import Record
+from usmrt.trace.trace_file import FileSink
 
 FORMATS = pytest.mark.parametrize("name", ["out.json", "out.pftrace"])
 KERNEL = {"grid": (1, 1, 1), "block": (1, 1, 1)}

@@ -140,7 +140,7 @@ def test_a_code_object_is_typed_by_its_metadata(run_python, tmp_path):
     vendor = Path(os.environ.get("USMRT_TEST_VENDOR", ""), "cuda")
     if not (vendor / "complete").exists():
         missing('not checked against the CUDA headers: run eval "$(.ci/vendor)"')
-    driver, stand_in = tmp_path / "libcuda.so.1", HERE.parent / "hip" / "stand_in_cuda.cpp"
+    driver, stand_in = tmp_path / "libcuda.so.1", HERE.parent / "adapters" / "stand_in_cuda.cpp"
     options = ["-std=c++17", "-shared", "-fPIC", "-isystem", vendor / "include"]
     subprocess.run(["c++", *options, stand_in, "-o", driver], check=True)
     job = textwrap.dedent("""

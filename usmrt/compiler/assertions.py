@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
+from ..language import HEADERS
 from .layouts import Layout, Layouts, Unresolved
 
-_HELPERS = Path(__file__).parent / "include" / "layout_checks.h"
+_HELPERS = HEADERS / "front_end" / "layout_checks.h"
 _SECTION = re.compile(r"usmrt-layout-check-(\d+)")
 
 

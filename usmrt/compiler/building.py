@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from .. import signature
 from ..adapter import Toolchain
-from ..dtypes import DType
 from ..errors import ArgumentError
-from .cache import DiskCache, default_folder
+from ..language import HEADERS
+from ..support.cache import DiskCache, default_folder
+from ..support.dtypes import DType
 from .dependencies import Dependencies, are_current
 from .result import Build, decode, encode
 from .source import Source
@@ -88,5 +89,5 @@ def _unpack(entry: bytes) -> tuple[dict[str, Any], list[bytes]]:
 def _version() -> str:
     """A digest of the front end itself, so that no change to it can meet an old entry."""
     package = Path(__file__).parent
-    files = [Path(signature.__file__), *package.glob("*.py"), *package.glob("include/*.h")]
+    files = [Path(signature.__file__), *package.glob("*.py"), *HEADERS.glob("front_end/*.h")]
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..adapter import Toolchain
-from ..dtypes import DType
 from ..errors import CompileError, UnknownNameError
 from ..signature import Image, KernelInfo, Param, Unit, VariableInfo
+from ..support.dtypes import DType
 from .assertions import Assertions
 from .declarations import RECORDS, Declarations
 from .dependencies import Dependencies

@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from clang.cindex import AccessSpecifier, TypeKind
 
-from ..dtypes import DType, pointer
 from ..signature import PointerField
+from ..support.dtypes import DType, pointer
 from .declarations import CLASS_TEMPLATES, FUNCTIONS
 from .parsing import (
     Cursor,

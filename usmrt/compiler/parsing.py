@@ -6,12 +6,12 @@ import ctypes
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from clang import cindex
 
 from ..errors import CompileError
+from ..language import HEADERS
 from .options import forced_includes, language_options
 from .source import Source
 
@@ -20,7 +20,7 @@ Cursor = Any
 Type = Any
 Kind = cindex.CursorKind
 
-_INCLUDE = str(Path(__file__).parent / "include")
+_INCLUDE = str(HEADERS / "front_end")
 _MAIN_FILE = os.path.join(_INCLUDE, "source", "main.hip")  # exists only in memory
 _PRELUDE = os.path.join(_INCLUDE, "prelude-in-use.h")  # likewise
 _CLASH_WORDS = ("redefinition", "conflict", "follows", "cannot be overloaded", "previous")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import DType, is_pointer, pointer
 from ..signature import Image, KernelInfo, Param, PointerField, VariableInfo
+from ..support.dtypes import DType, is_pointer, pointer
 
 
 @dataclass(frozen=True)

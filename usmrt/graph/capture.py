@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from ..block import INITIALISE, WRITE, Allocation, Block, Use, whole
-from ..dtypes import DType
+from ..arrays.region import Region, allocate
 from ..errors import DeviceError
-from ..pool import Pool
-from ..region import Region, allocate
+from ..memory.block import INITIALISE, WRITE, Allocation, Block, Use, whole
+from ..memory.pool import Pool
 from ..scheduler import Work, as_list, needs_of
+from ..support.dtypes import DType
 from .graph import Graph, Node
 from .steps import Call, Flat, Step, remembered, rooted
 

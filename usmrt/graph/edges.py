@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..block import INITIALISE, Block, Use
-from ..intervals import IntervalMap
+from ..memory.block import INITIALISE, Block, Use
+from ..support.intervals import IntervalMap
 from .steps import Edges, Step
 
 

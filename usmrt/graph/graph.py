@@ -10,15 +10,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
-from ..arguments import bind
-from ..block import WRITE, Allocation, token, whole
 from ..device import Device
-from ..dtypes import brief
 from ..errors import ArgumentError, DeviceError, PointerError
-from ..event import Event
-from ..kernel import Kernel, plan_for
+from ..kernels.arguments import bind
+from ..kernels.kernel import Kernel, plan_for
+from ..memory.block import WRITE, Allocation, token, whole
 from ..runtime import Runtime
 from ..scheduler import Scheduler, Work, as_list
+from ..streams.event import Event
+from ..support.dtypes import brief
 from .edges import find_edges
 from .instance import Instance, coalesced, recount
 from .steps import Call, Edges, Flat, Step, flatten, remembered, rooted

@@ -12,13 +12,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..adapter import GRAPHS, Launch, NodeCommand
-from ..block import Block, Use
 from ..device import Device
-from ..intervals import Ranges, pairs, with_range
-from ..lane import Lane
-from ..module import Cleanup
+from ..kernels.module import Cleanup
+from ..memory.block import Block, Use
 from ..runtime import Runtime
 from ..scheduler import Work
+from ..streams.lane import Lane
+from ..support.intervals import Ranges, pairs, with_range
 from .steps import Flat
 
 _MAX_RANGES = 16  # of one block in one mode; more are taken as one

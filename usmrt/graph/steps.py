@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..adapter import Dim3, Launch
-from ..arguments import Bound
-from ..array import Array
+from ..arrays.array import Array
+from ..arrays.region import Region
 from ..device import Device
 from ..errors import LaunchError
-from ..kernel import Kernel
-from ..plan import Plan
-from ..region import Region
+from ..kernels.arguments import Bound
+from ..kernels.kernel import Kernel
+from ..kernels.plan import Plan
 from ..scheduler import Work
 
 Edges = list[tuple[int, ...]]

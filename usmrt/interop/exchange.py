@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..array import Array
-from ..dtypes import brief
+from ..arrays.array import Array
+from ..arrays.exchange import importing
 from ..errors import ArgumentError
 from ..queue import Queue
-from . import importing
+from ..support.dtypes import brief
 
 
 def from_dlpack(x: Any, queue: Queue) -> Array:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .. import settings
 from ..device import Device, devices_of
 from ..errors import ArgumentError
+from ..support import settings
 
 # The launcher's own come first: inside a Slurm job, mpiexec passes on one SLURM_LOCALID to all.
 _LOCAL_RANK_VARIABLES = (

@@ -15,8 +15,8 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from ...compiler.cache import default_folder
 from ...errors import CompileError
+from ...support.cache import default_folder
 from . import entries, structs
 from .calls import ENTRIES
 from .headers import API_VERSION, Headers, find_headers

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import cffi
 import numpy as np
 
-from ...region import NDArray
+from ...arrays.region import NDArray
 
 ffi = cffi.FFI()
 

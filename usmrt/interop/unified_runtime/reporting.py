@@ -7,7 +7,7 @@ import os
 import threading
 from dataclasses import dataclass
 
-from ... import settings
+from ...support import settings
 from . import raw, spec
 
 

@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from ....errors import CompileError
+from ....language import HEADERS
 from ....signature import Image, Unit
 from ..library import Library
 
-INCLUDE = Path(__file__).parent / "include"
-
 _IN_THE_PRELUDE = ("assert", "float", "inttypes", "limits", "stdbool", "stddef", "stdint", "time")
 
-# A standard header -> the one in include/standard/usmrt that stands for it, if any is needed.
+# A standard header -> the one in language/common/usmrt that stands for it, if any is needed.
 _STANDARD_HEADERS = {
     **{f"c{name}": "" for name in _IN_THE_PRELUDE},
     **{f"{name}.h": "" for name in (*_IN_THE_PRELUDE, "math", "stdio", "stdlib", "string")},
@@ -127,7 +126,7 @@ class RuntimeCompiler:
 
 def include_options(unit: Unit, platform: str, vendor_dirs: Sequence[Path]) -> list[str]:
     """The user's headers hide usmrt's, which hide the vendor's."""
-    folders = (*unit.include_dirs, INCLUDE / platform, INCLUDE / "standard", *vendor_dirs)
+    folders = (*unit.include_dirs, HEADERS / platform, HEADERS / "common", *vendor_dirs)
     return [f"-I{folder}" for folder in folders]
 
 
@@ -145,8 +144,8 @@ def file_identity(path: str) -> str:
 def own_identity(platform: str) -> str:
     """A digest of the headers and the code with which usmrt drives the compiler."""
     files = [Path(__file__), Path(__file__).parent / platform / "toolchain.py"]
-    for folder in (platform, "standard"):
-        files += sorted((INCLUDE / folder).rglob("*"))
+    for folder in (platform, "common"):
+        files += sorted((HEADERS / folder).rglob("*"))
     digest = hashlib.sha256()
     for file in filter(Path.is_file, files):
         digest.update(file.read_bytes())

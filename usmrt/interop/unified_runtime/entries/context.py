@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import dataclass
 
 from .... import context as core
-from ....array import Array
+from ....arrays.array import Array
 from ....errors import DeviceError
 from ....queue import Queue
 from .. import collector, raw, spec

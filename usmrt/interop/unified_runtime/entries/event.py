@@ -8,8 +8,8 @@ import threading
 import time
 from typing import Self
 
-from .... import event as core
 from ....errors import Error
+from ....streams import event as core
 from .. import raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .... import kernel as core
 from ....adapter import Function
 from ....errors import ArgumentError, CompileError
+from ....kernels import kernel as core
 from .. import raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle

@@ -5,8 +5,8 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from .... import program as core
 from ....errors import ArgumentError, CompileError, DeviceError
+from ....kernels import program as core
 from .. import raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle

@@ -6,11 +6,11 @@ import contextlib
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from .... import event as core_event
 from .... import queue as core
 from ....errors import DeviceError, Error
-from ....lane import have_finished
 from ....scheduler import Work
+from ....streams import event as core_event
+from ....streams.lane import have_finished
 from .. import collector, raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle

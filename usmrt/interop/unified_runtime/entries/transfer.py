@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from .... import event as core
 from ....adapter import Advice
-from ....array import Array
-from ....region import NDArray
+from ....arrays.array import Array
+from ....arrays.region import NDArray
+from ....streams import event as core
 from .. import raw, spec
 from ..calls import Pointer, entry
 from ..spec import Refusal

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ....array import Array
-from ....block import WRITE
+from ....arrays.array import Array
 from ....errors import AllocationError
-from ....lane import wait_for
+from ....memory.block import WRITE
+from ....streams.lane import wait_for
 from .. import collector, raw, spec
 from ..calls import Pointer, entry
 from ..query import Query

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ....array import Array
+from ....arrays.array import Array
 from ....errors import UnknownNameError
 from .. import raw
 from ..calls import Pointer, entry

@@ -9,12 +9,13 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from .....adapter import Unavailable
+from .....cpu import processor
 from .....errors import CompileError
+from .....language import HEADERS
+from .....support.cxx import find_compiler
 from ...library import Library, open_first
-from . import processor
-from .compiler import find_compiler
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(processor.__file__).parent
 _SOURCE = _PACKAGE / "runtime" / "library.cpp"
 _OPTIONS = ("-std=c++17", "-O2", "-g0", "-fvisibility=hidden", "-U_FORTIFY_SOURCE", "-pthread")
 
@@ -31,10 +32,10 @@ def open_library(searched: list[str]) -> Library:
 
 def _cached_path() -> Path | None:
     """None if there is no folder that only this user can write to."""
-    from .....compiler.cache import default_folder
+    from .....support.cache import default_folder
 
     digest = hashlib.sha256(processor.architecture().encode())
-    for path in [*sorted(_SOURCE.parent.iterdir()), _PACKAGE / "include" / "usmrt" / "abi.h"]:
+    for path in [*sorted(_SOURCE.parent.iterdir()), HEADERS / "cpu" / "usmrt" / "abi.h"]:
         digest.update(path.read_bytes())
     folder = Path(default_folder())
     try:

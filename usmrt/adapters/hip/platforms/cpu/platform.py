@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from .....adapter import CHECK, CUDA_INTRINSICS, DeviceInfo, Toolchain, Unavailable
+from .....cpu import processor
 from .....errors import PointerError
 from ...api import Api
 from ..base import Platform
-from . import processor
 from .library import open_library
 from .settings import Settings
 
@@ -46,7 +46,7 @@ class CpuPlatform(Platform):
         )
 
     def toolchain(self, device: int, check: bool) -> Toolchain:
-        from .toolchain import CpuToolchain
+        from .....cpu.compiler.toolchain import CpuToolchain
 
         return CpuToolchain(self._settings.warp_size, check)
 

@@ -1,0 +1,1 @@
+"""Typed memory: arrays, struct values, host access and copies."""

@@ -1,0 +1,1 @@
+"""Arrays shared with other libraries, through DLPack and the CUDA array interface."""

@@ -1,0 +1,1 @@
+"""The CPU device: a HIP runtime in C++, and the compiler of its kernels."""

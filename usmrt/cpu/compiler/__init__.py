@@ -1,0 +1,1 @@
+"""Builds HIP C++ for the CPU device."""

@@ -1,0 +1,145 @@
+"""Rewrites the two parts of HIP that no macro can express, in preprocessed source.
+
+Line breaks are kept, so diagnostics keep their line numbers.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...errors import CompileError
+
+LAUNCH_BOUND = "usmrt_launch_bound"
+"""The static local that holds a kernel's __launch_bounds__."""
+
+LAUNCH_MARK = "usmrt_launch_in_chevrons"
+"""Never declared. It makes a complaint that names what would be a bare syntax error."""
+
+DYNAMIC_SHARED = "usmrt_dynamic_shared"
+_LOCAL_ALIAS = " = usmrt::DynamicShared{}"
+_GLOBAL_ALIAS = f' __asm__("{DYNAMIC_SHARED}")'
+
+_TOKEN = re.compile(
+    r"""
+    R"(?P<fence>[^(\s]*)\([\s\S]*?\)(?P=fence)"
+    | "(?:\\.|[^"\\\n])*"
+    | (?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'    # not a digit separator
+    | \b(?:__shared__|__launch_bounds__|extern|namespace)\b
+    | (?<!operator)(?<!operator[ ])<<<
+    | [{}();]
+    """,
+    re.VERBOSE,
+)
+_DIRECTIVE = re.compile(r"^#.*", re.MULTILINE)  # a line marker or a pragma
+_WORD = re.compile(r"\S+")
+_UNSIZED_ARRAY = re.compile(r"(\w+)\s*\[\s*\]((?:\s*\[[^\]]*\])*)")
+_PROGRAM_START = re.compile(r"^#pragma usmrt program", re.MULTILINE)
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+class Lowered(NamedTuple):
+    text: str
+    uses_dynamic_shared: bool
+
+
+def lower(text: str) -> Lowered:
+    """`#pragma usmrt program` marks where the prelude ends."""
+    start = _PROGRAM_START.search(text)
+    if start is None:
+        raise CompileError("the compiler's options left no preprocessed source")
+    # A line marker can fall between any two tokens, so the search is made with them blanked.
+    code = _DIRECTIVE.sub(lambda directive: " " * len(directive[0]), text)
+    edits = list(_find_edits(code, start.end()))
+    uses_dynamic_shared = any(edit.text in (_LOCAL_ALIAS, _GLOBAL_ALIAS) for edit in edits)
+    return Lowered(edited(text, edits), uses_dynamic_shared)
+
+
+def edited(text: str, edits: list[Edit]) -> str:
+    pieces, position = [], 0
+    for edit in sorted(edits):
+        pieces += [text[position : edit.start], edit.text]
+        position = edit.end
+    return "".join([*pieces, text[position:]])
+
+
+def _find_edits(text: str, start: int) -> Iterator[Edit]:
+    scopes: list[bool] = []  # for each open brace, whether it is a function's or a class's
+    statement: list[re.Match[str]] = []
+    for token in _TOKEN.finditer(text, start):
+        word = token[0]
+        if word == "<<<":
+            yield _replace(token, f"({LAUNCH_MARK})<<<")
+            continue
+        if word not in ("{", "}", ";"):
+            statement.append(token)
+            continue
+        words = [item[0] for item in statement]
+        if "__shared__" in words:
+            yield from _lower_shared(text, statement, token, is_local=any(scopes))
+        if "__launch_bounds__" in words:
+            yield from _lower_bounds(text, statement[words.index("__launch_bounds__") :], token)
+        if word == "{":
+            is_linkage = words[-2:] in (["extern", '"C"'], ["extern", '"C++"'])
+            is_linkage = is_linkage and not text[statement[-1].end() : token.start()].strip()
+            scopes.append("namespace" not in words and not is_linkage)
+        elif word == "}" and scopes:
+            scopes.pop()
+        statement = []
+
+
+def _replace(token: re.Match[str], text: str) -> Edit:
+    return Edit(token.start(), token.end(), text)
+
+
+def _lower_shared(
+    text: str, statement: list[re.Match[str]], end: re.Match[str], is_local: bool
+) -> Iterator[Edit]:
+    """A block runs on one worker from start to end, so its memory is the worker's own."""
+    shared = next(token for token in statement if token[0] == "__shared__")
+    extern = next((token for token in statement if token[0] == "extern"), None)
+    arrays = list(_UNSIZED_ARRAY.finditer(text, shared.end(), end.start())) if extern else []
+    if extern is None or not arrays:
+        yield _replace(shared, "thread_local")
+    elif is_local:
+        # References, so that each instance of a template can give the memory its own type.
+        yield _replace(extern, "")
+        yield _replace(shared, "")
+        for array in arrays:
+            yield Edit(array.start(1), array.end(1), f"(&{array[1]})")
+            yield _initialiser(text, array, end, _LOCAL_ALIAS)
+    else:
+        yield _replace(shared, "__thread")
+        for array in arrays:
+            yield Edit(array.end(), array.end(), _GLOBAL_ALIAS)
+
+
+def _initialiser(text: str, array: re.Match[str], end: re.Match[str], value: str) -> Edit:
+    """It goes after any attributes that follow the declarator."""
+    comma = text.find(",", array.end(), end.start())
+    position = end.start() if comma < 0 else comma
+    return Edit(position, position, value)
+
+
+def _lower_bounds(text: str, tokens: list[re.Match[str]], end: re.Match[str]) -> Iterator[Edit]:
+    """Moves the bound into the kernel's body, where it may depend on template parameters."""
+    depth = 0
+    for token in tokens[1:]:
+        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        if depth == 0:
+            break
+    else:
+        return  # the compiler will say what is wrong
+    for word in _WORD.finditer(text, tokens[0].start(), token.end()):
+        yield _replace(word, "")
+    if end[0] == "{":
+        bound = "usmrt::max_threads" + " ".join(text[tokens[0].end() : token.end()].split())
+        yield _replace(
+            end, f"{{ __attribute__((used)) static constexpr unsigned {LAUNCH_BOUND} = {bound};"
+        )

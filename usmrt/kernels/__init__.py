@@ -1,0 +1,1 @@
+"""From source or a binary to a checked launch."""

@@ -1,0 +1,47 @@
+"""`Queue.load`: a program from a code object."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ...compiler import Build, Source
+from ...device import Device
+from ...errors import ArgumentError, UnknownNameError
+from ...support.dtypes import brief
+from .. import binaries
+from ..program import Builds
+
+
+class LoadedBuilds(Builds):
+    """One code object, of which each device takes the part that it can run."""
+
+    def __init__(self, context: Any, code: Any, declarations: Source) -> None:
+        super().__init__(context, declarations)
+        self._data = _bytes_of(code)
+
+    def toolchain(self, device: Device) -> Any:
+        from .matching import NoCompiler  # late: it loads libclang
+
+        return NoCompiler(super().toolchain(device))
+
+    def build(self, device: Device, instance: str | None) -> Build:
+        from .matching import Matching
+
+        if instance is not None:
+            known = ", ".join(self.get(device)[0].kernels) or "none"
+            raise UnknownNameError(f"no kernel {brief(instance)}; the code object has: {known}")
+        contents = binaries.read(self._data, device._info.architecture)
+        return Matching(self.source, self.toolchain(device)).build(contents)
+
+
+def _bytes_of(code: Any) -> bytes:
+    if isinstance(code, os.PathLike):
+        try:
+            return Path(os.fsdecode(code)).read_bytes()
+        except (OSError, ValueError) as error:
+            raise ArgumentError(f"cannot read the code object {brief(code)}: {error}") from None
+    if not isinstance(code, (bytes, bytearray, memoryview)):
+        raise ArgumentError(f"a code object is bytes or a pathlib.Path, not {brief(code)}")
+    return bytes(code)

@@ -1,0 +1,147 @@
+"""Compiled source: its kernels, structs and global variables."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+from ..arrays.array import Array
+from ..arrays.values import Struct
+from ..device import Device
+from ..errors import ArgumentError, CompileError, DeviceError, UnknownNameError
+from ..support.dtypes import brief
+from .kernel import Kernel
+from .module import Module
+from .plan import Plan
+
+if TYPE_CHECKING:
+    from ..compiler import Build, Source
+
+
+class Builds:
+    """One source, compiled for each device and each template instance as they are first used."""
+
+    def __init__(self, context: Any, source: Source) -> None:
+        self.context = context
+        self.source = source
+        self._lock = threading.RLock()
+        self._loaded: dict[tuple[Device, str | None], tuple[Build, Module]] = {}
+
+    def toolchain(self, device: Device) -> Any:
+        runtime = self.context._runtime
+        runtime.timeline.check_open()
+        return runtime.adapter.toolchain(device._index, runtime.check)
+
+    def build(self, device: Device, instance: str | None) -> Build:
+        from .. import compiler  # late: most of its imports are slow
+
+        if instance is None:
+            return compiler.build(self.source, self.toolchain(device))
+        return compiler.instantiate(self.source, self.toolchain(device), instance)
+
+    def get(self, device: Device, instance: str | None = None) -> tuple[Build, Module]:
+        self.context._runtime.timeline.check_open()
+        with self._lock:
+            if (device, instance) not in self._loaded:
+                build = self.build(device, instance)
+                module = Module(self.context, device, build.image, build.variables)
+                self._loaded[device, instance] = (build, module)
+            return self._loaded[device, instance]
+
+    def plan(self, name: str, instance: str | None, device: Device) -> Plan:
+        build, module = self.get(device, instance)
+        if name not in build.kernels:
+            raise CompileError(f"the source has no kernel {name} when built for {device.selector}")
+        return Plan(build.kernels[name], module, home=self.get(device)[1])
+
+
+class Program:
+    """What `Queue.compile` and `Queue.load` give. Index it by name for a kernel."""
+
+    def __init__(self, builds: Builds, device: Device) -> None:
+        self._builds: Builds | None = builds
+        self._device = device
+        self._build = builds.get(device)[0]
+        self._kernels: dict[str, Kernel] = {}
+        self._structs: dict[str, Struct] = {}
+
+    @property
+    def kernels(self) -> list[str]:
+        """The kernels' names. A template is listed bare, and indexed with its arguments."""
+        return [*self._build.kernels, *self._build.templates, *self._build.refused]
+
+    @property
+    def log(self) -> str:
+        """The compiler's warnings."""
+        return self._build.image.log
+
+    def __getitem__(self, name: str) -> Kernel:
+        builds = self._open(name)
+        if name not in self._kernels:
+            build, instance, found = self._build, None, name
+            if "<" in name and name not in build.kernels and name not in build.refused:
+                build, instance = builds.get(self._device, name)[0], name
+                found = next(iter([*build.kernels, *build.refused]))
+            if found in build.refused:
+                raise ArgumentError(f"{name} cannot be launched: {build.refused[found]}")
+            if found not in build.kernels:
+                raise UnknownNameError(self._describe_missing(name))
+            make_plan = functools.partial(builds.plan, found, instance)
+            kernel = Kernel(builds.context, build.kernels[found], self._device, make_plan)
+            self._kernels.setdefault(name, kernel)
+        return self._kernels[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.kernels)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.kernels
+
+    def struct(self, name: str) -> Struct:
+        """A struct as the device's compiler lays it out."""
+        from ..compiler import describe_struct
+
+        builds = self._open(name)
+        if name not in self._structs:
+            dtype = describe_struct(builds.source, builds.toolchain(self._device), name)
+            self._structs[name] = Struct(name, dtype)
+        return self._structs[name]
+
+    def variable(self, name: str, device: Device | str | None = None) -> Array:
+        """A `__device__` or `__constant__` global. Each device has its own."""
+        builds = self._open(name)
+        chosen = self._device if device is None else builds.context._member(device)
+        variables = builds.get(chosen)[1].variables
+        if name not in variables:
+            known = ", ".join(variables) or "none"
+            raise UnknownNameError(f"no variable {brief(name)}; the program has: {known}")
+        return Array(variables[name])
+
+    def close(self) -> None:
+        """Refuses further launches. Queued work, graphs and variables keep what they need."""
+        self._builds = None
+        for kernel in self._kernels.values():
+            kernel._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<usmrt.Program {', '.join(self.kernels)}>"
+
+    def _open(self, name: object) -> Builds:
+        if not isinstance(name, str):
+            raise ArgumentError(f"a name is text, not {brief(name)}")
+        if self._builds is None:
+            raise DeviceError("the program is closed")
+        return self._builds
+
+    def _describe_missing(self, name: str) -> str:
+        if name in self._build.templates:
+            return f"{name} is a template: give its arguments, as in '{name}<float>'"
+        return f"no kernel {brief(name)}; the program has: {', '.join(self.kernels) or 'none'}"

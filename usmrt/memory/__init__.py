@@ -1,0 +1,1 @@
+"""Allocations, the conflicts between commands that use them, and where shared memory is."""

@@ -1,0 +1,1 @@
+"""Numbered commands on driver streams: events, waits, host tasks and clocks."""

@@ -1,0 +1,123 @@
+"""Questions about dtypes and shapes."""
+
+from __future__ import annotations
+
+import math
+import operator
+import reprlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..errors import AllocationError, ArgumentError
+
+DType = np.dtype[Any]
+
+pointer: DType = np.dtype(np.uint64, metadata={"usmrt": "pointer"})
+"""The dtype of a bare pointer. It equals uint64; only `is_pointer` tells them apart."""
+
+_MAX_DIMENSIONS = 32
+_MAX_BYTES = 2**62
+_pointer_offsets: dict[int, tuple[DType, tuple[int, ...]]] = {}
+
+_brief = reprlib.Repr()
+_brief.maxother = _brief.maxstring = 80
+
+
+def is_pointer(dtype: DType) -> bool:
+    return dtype.metadata is not None and dtype.metadata.get("usmrt") == "pointer"
+
+
+def brief(value: object) -> str:
+    """A value for a message, cut short."""
+    if isinstance(value, int) and value.bit_length() > 256:
+        return f"an integer of {value.bit_length()} bits"
+    return _brief.repr(value)
+
+
+def checked_layout(shape: Any, dtype: Any) -> tuple[tuple[int, ...], DType, int]:
+    """The shape, dtype and size in bytes of a new array."""
+    element = checked_dtype(dtype)
+    extents = (*checked_shape(shape), *element.shape)
+    if any(extent < 0 for extent in extents):
+        raise ArgumentError(f"a shape cannot be negative: {brief(shape)}")
+    if len(extents) > _MAX_DIMENSIONS:
+        raise ArgumentError(f"{len(extents)} dimensions are more than {_MAX_DIMENSIONS}")
+    element = element.base
+    if math.prod(filter(None, extents)) * element.itemsize >= _MAX_BYTES:
+        raise AllocationError(f"shape {brief(shape)} of {element} overflows the address space")
+    return extents, element, math.prod(extents) * element.itemsize
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    try:
+        is_sequence = isinstance(shape, (tuple, list)) or getattr(shape, "ndim", 0) == 1
+        return tuple(map(operator.index, shape if is_sequence else (shape,)))
+    except TypeError:
+        raise ArgumentError(f"a shape is one or more integers, not {brief(shape)}") from None
+
+
+def checked_dtype(dtype: Any) -> DType:
+    try:
+        checked: DType = np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError) as error:
+        raise ArgumentError(f"{brief(dtype)} is not a dtype: {error}") from None
+    if checked.hasobject or not checked.itemsize or not checked.isnative:
+        raise ArgumentError(
+            f"a device cannot hold dtype {checked}: it needs plain bytes of a fixed size, in the "
+            "machine's byte order"
+        )
+    return checked
+
+
+def fields(dtype: DType) -> Iterator[tuple[str, DType, int]]:
+    """Each field's name, dtype and offset."""
+    for name in dtype.names or ():
+        assert dtype.fields is not None
+        yield name, dtype.fields[name][0], dtype.fields[name][1]
+
+
+def pointer_offsets(dtype: DType) -> tuple[int, ...]:
+    if dtype.names is None and dtype.subdtype is None:
+        return (0,) if is_pointer(dtype) else ()
+    # By identity: a struct of pointers equals, and hashes as, the same struct of integers.
+    known = _pointer_offsets.get(id(dtype))
+    if known is None:
+        if len(_pointer_offsets) > 1024:
+            _pointer_offsets.clear()
+        known = _pointer_offsets[id(dtype)] = (dtype, _find_pointers(dtype))
+    return known[1]
+
+
+def _find_pointers(dtype: DType) -> tuple[int, ...]:
+    if dtype.subdtype is not None:
+        inner = pointer_offsets(dtype.base)
+        starts = range(0, dtype.itemsize, dtype.base.itemsize) if inner else ()
+        return tuple(start + offset for start in starts for offset in inner)
+    return tuple(at + offset for _, kind, at in fields(dtype) for offset in pointer_offsets(kind))
+
+
+def same_layout(first: DType, second: DType) -> bool:
+    """Whether two dtypes put the same types at the same offsets, whatever the fields' names."""
+    if first.itemsize != second.itemsize or first.shape != second.shape:
+        return False
+    first, second = first.base, second.base
+    if first.names is None or second.names is None:
+        return bool(first == second)
+    return len(first.names) == len(second.names) and all(
+        ours[2] == theirs[2] and same_layout(ours[1], theirs[1])
+        for ours, theirs in zip(fields(first), fields(second), strict=True)
+    )
+
+
+def uniform_scalar(dtype: DType) -> DType | None:
+    """The one scalar type that fills a vector, array or struct with no gap, if there is one."""
+    if dtype.base.names is None:
+        return dtype.base
+    parts = [kind for _, kind, _ in fields(dtype.base)]
+    scalars = [uniform_scalar(part) for part in parts]
+    is_filled = sum(part.itemsize for part in parts) == dtype.base.itemsize
+    if not parts or not is_filled or any(s is None or s != scalars[0] for s in scalars):
+        return None
+    return scalars[0]
