@@ -5,11 +5,13 @@ from __future__ import annotations
 import array
 import ctypes
 from collections.abc import Sequence
+from typing import Any
 
 import cffi
 import numpy as np
+import numpy.typing as npt
 
-from ...arrays.region import NDArray
+NDArray = npt.NDArray[Any]
 
 ffi = cffi.FFI()
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass
 
-from .... import context as core
-from ....arrays.array import Array
 from ....errors import DeviceError
-from ....queue import Queue
-from .. import collector, raw, spec
+from .. import collector, internals, raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle
+from ..internals import Array, Queue
 from ..query import Query
 from ..spec import Refusal
 from ..structs import Flags
@@ -36,7 +34,7 @@ class Context(Handle):
 
     def __init__(self, devices: list[Device]) -> None:
         self.devices = devices
-        self.core = core.Context([device.core for device in devices])
+        self.core = internals.Context([device.core for device in devices])
         self.allocations: dict[int, Allocation] = {}  # by the client's address
         self.by_base: dict[int, Allocation] = {}  # by the array's
         self.unfinished_host_tasks: set[object] = set()

@@ -9,8 +9,7 @@ from typing import Any
 
 from .... import __version__
 from ....adapter import HOST_ATOMICS, KERNELS, MANAGED_MEMORY
-from ....context import default_migration
-from .. import spec
+from .. import internals, spec
 from ..calls import entry
 from ..query import Query
 from .platform import Device
@@ -53,7 +52,7 @@ def get_device_info(device: Device, query: Query) -> None:
 
 def memory_size(device: Device) -> int:
     host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return device.core._info.total_memory or host
+    return device.info.total_memory or host
 
 
 @functools.cache
@@ -81,7 +80,7 @@ def _identity(device: Device) -> dict[str, Any]:
         "REFERENCE_COUNT": 1,
         "AVAILABLE": True,
         "PROFILE": "FULL_PROFILE",
-        "VERSION": device.core._info.architecture or __version__,
+        "VERSION": device.info.architecture or __version__,
         "DRIVER_VERSION": __version__,
         "BACKEND_RUNTIME_VERSION": __version__,
         "EXTENSIONS": "cl_khr_fp16 cl_khr_fp64",  # where SYCL looks for those two aspects
@@ -94,7 +93,7 @@ def _identity(device: Device) -> dict[str, Any]:
 
 
 def _execution(device: Device) -> dict[str, Any]:
-    info = device.core._info
+    info = device.info
     queue_flags = spec.flags("queue_flag", "OUT_OF_ORDER_EXEC_MODE_ENABLE", "PROFILING_ENABLE")
     return {
         "MAX_COMPUTE_UNITS": info.compute_units,
@@ -147,11 +146,11 @@ def _arithmetic() -> dict[str, Any]:
 
 
 def _memory(device: Device) -> dict[str, Any]:
-    info = device.core._info
+    info = device.info
     access = spec.flags("device_usm_access_capability_flag", "ACCESS")
     atomic = access | spec.flags("device_usm_access_capability_flag", "ATOMIC_ACCESS")
     host = atomic if HOST_ATOMICS in info.capabilities else access
-    migrates = default_migration([device.core]) != "none"
+    migrates = internals.migrates(device.core)
     return {
         "GLOBAL_MEM_SIZE": memory_size(device),
         "MAX_MEM_ALLOC_SIZE": memory_size(device),

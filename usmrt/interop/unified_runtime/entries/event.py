@@ -9,8 +9,7 @@ import time
 from typing import Self
 
 from ....errors import Error
-from ....streams import event as core
-from .. import raw, spec
+from .. import internals, raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle
 from ..query import Query
@@ -22,7 +21,7 @@ from .queue import Queue
 class Event(Handle):
     stale_code = "INVALID_EVENT"
 
-    def __init__(self, queue: Queue, event: core.Event, command: str, queued_ns: int) -> None:
+    def __init__(self, queue: Queue, event: internals.Event, command: str, queued_ns: int) -> None:
         self.queue = queue
         self.core = event
         self.command = command
@@ -81,14 +80,16 @@ class Order:
             raise Refusal("INVALID_EVENT_WAIT_LIST", str(refusal)) from None
         return cls(events, event_out)
 
-    def dependencies(self, queue: Queue) -> list[core.Event]:
+    def dependencies(self, queue: Queue) -> list[internals.Event]:
         """An event of another context is waited for now: contexts share no streams."""
         for event in self.events:
             if event.error is not None or event.queue.context is not queue.context:
                 event.wait()
         return [event.core for event in self.events if event.queue.context is queue.context]
 
-    def conclude(self, queue: Queue, event: core.Event, command: str, blocking: int = 0) -> None:
+    def conclude(
+        self, queue: Queue, event: internals.Event, command: str, blocking: int = 0
+    ) -> None:
         if blocking:
             event.wait()
         if self._event_out:

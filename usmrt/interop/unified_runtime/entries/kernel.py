@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from ....adapter import Function
 from ....errors import ArgumentError, CompileError
-from ....kernels import kernel as core
-from .. import raw, spec
+from .. import internals, raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle
 from ..query import Query
@@ -28,13 +27,13 @@ class Kernel(Handle):
         self.indirect_reasons: set[str] = set()  # beyond what its parameters' types show
         super().__init__(program)
 
-    def on(self, device: Device) -> core.Kernel:
+    def on(self, device: Device) -> internals.Kernel:
         if device not in self._cores:
             raise Refusal("INVALID_DEVICE", f"{self.name} is not built for {device.core.selector}")
         return self._cores[device]
 
     def function(self, device: Device) -> Function:
-        return self.on(device)._plan(device.core).function
+        return internals.function(self.on(device), device.core)
 
     def max_group_size(self, device: Device) -> int:
         return min(self.function(device).max_block_size, device.core.max_block_size)

@@ -115,7 +115,7 @@ def _suggested_block(queue: Queue, kernel: Kernel, items: list[int], shared: int
     """A range runs exactly, so each side of the block divides it."""
     budget = kernel.on(queue.device).best_block_size(shared)[1]
     block = []
-    for total, limit in zip(items, queue.device.core._info.max_block, strict=False):
+    for total, limit in zip(items, queue.device.info.max_block, strict=False):
         size = next(size for size in range(min(total, limit, budget), 0, -1) if not total % size)
         block.append(size)
         budget //= size

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from .... import __version__
 from .... import device as core
-from .. import raw, spec
+from .. import internals, raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle
 from ..headers import API_VERSION
@@ -58,7 +58,8 @@ class Device(Handle):
         super().__init__()
         self.platform = platform
         self.core = device
-        self.type = "GPU" if device._info.is_gpu else "CPU"
+        self.info = internals.device_info(device)
+        self.type = "GPU" if self.info.is_gpu else "CPU"
 
     def retain(self) -> None:
         """The count of a root device does not change."""

@@ -6,8 +6,7 @@ import shlex
 from typing import Any
 
 from ....errors import ArgumentError, CompileError, DeviceError
-from ....kernels import program as core
-from .. import raw, spec
+from .. import internals, raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle
 from ..query import Query
@@ -36,7 +35,7 @@ class Program(Handle):
         self.context = context
         self.devices = devices
         self.text = text  # empty for a program from binaries
-        self.cores: dict[Device, core.Program] = {}  # each device has its own globals
+        self.cores: dict[Device, internals.Program] = {}  # each device has its own globals
         self.binaries: dict[Device, bytes] = {}
         self.declarations = ""
         self.published: set[int] = set()  # the addresses of globals that the client was given
@@ -78,7 +77,7 @@ class Program(Handle):
         if context is not self.context:
             raise Refusal("INVALID_CONTEXT", "the program belongs to another context")
 
-    def built(self) -> dict[Device, core.Program]:
+    def built(self) -> dict[Device, internals.Program]:
         if self.binary_type != "EXECUTABLE":
             raise Refusal("INVALID_PROGRAM_EXECUTABLE", "the program has not been built")
         return self.cores

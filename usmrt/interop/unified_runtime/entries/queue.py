@@ -6,12 +6,8 @@ import contextlib
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from .... import queue as core
 from ....errors import DeviceError, Error
-from ....scheduler import Work
-from ....streams import event as core_event
-from ....streams.lane import have_finished
-from .. import collector, raw, spec
+from .. import collector, internals, raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle
 from ..query import Query
@@ -35,7 +31,7 @@ class Queue(Handle):
         self.device = device
         self.flags = flags
         self.is_profiling = "PROFILING_ENABLE" in names
-        self.core = core.Queue(
+        self.core = internals.Queue(
             device.core,
             context=context.core,
             in_order="OUT_OF_ORDER_EXEC_MODE_ENABLE" not in names,
@@ -45,14 +41,12 @@ class Queue(Handle):
         """usmrt raises an error once. This is one that only a status query has met so far."""
         super().__init__(context)
 
-    def marker(self, depends_on: Sequence[core_event.Event]) -> core_event.Event:
-        """A command that does nothing. Unlike a barrier, it holds up no other."""
-        event: core_event.Event = self.core._submit(Work(), depends_on)
-        return event
+    def marker(self, depends_on: Sequence[internals.Event]) -> internals.Event:
+        return internals.marker(self.core, depends_on)
 
     def host_task(
-        self, task: Callable[[], None], depends_on: Sequence[core_event.Event]
-    ) -> core_event.Event:
+        self, task: Callable[[], None], depends_on: Sequence[internals.Event]
+    ) -> internals.Event:
         unfinished = self.context.unfinished_host_tasks
 
         def run() -> None:
@@ -62,15 +56,11 @@ class Queue(Handle):
                 unfinished.discard(run)
 
         unfinished.add(run)
-        event: core_event.Event = self.core.host_task(run, depends_on=depends_on)
+        event: internals.Event = self.core.host_task(run, depends_on=depends_on)
         return event
 
     def is_empty(self) -> bool:
-        scheduler = self.core._scheduler
-        with scheduler.lock:
-            is_empty = have_finished(scheduler.everything_submitted())
-            scheduler.timeline.after_wait()
-            return is_empty
+        return internals.is_idle(self.core)
 
     def dispose(self) -> None:
         # A copy into pageable memory ends only when something waits for it.

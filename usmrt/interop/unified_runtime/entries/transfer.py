@@ -6,14 +6,12 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from ....adapter import Advice
-from ....arrays.array import Array
-from ....arrays.region import NDArray
-from ....streams import event as core
-from .. import raw, spec
+from .. import internals, raw, spec
 from ..calls import Pointer, entry
+from ..internals import Array
+from ..raw import NDArray
 from ..spec import Refusal
 from .context import Context
 from .event import Order
@@ -128,17 +126,15 @@ def operand(context: Context, rows: Rows) -> Array | NDArray:
     if context.core.pointer_info(rows.address) is not None:
         return _usm(context, rows)
     for owner in Context.everyone():
-        runtime = owner.core._runtime
-        with runtime.lock:
-            slab = runtime.heap.slabs.find(rows.address)
-        if slab is not None and (slab.kind == "device" or owner.find(rows.address) is None):
+        kind = internals.reserved_kind(owner.core, rows.address)
+        if kind is not None and (kind == "device" or owner.find(rows.address) is None):
             reason = "was freed, or is device memory of another context"
             raise Refusal("INVALID_MEM_OBJECT", f"{rows.address:#x} {reason}")
     return raw.rows(*rows)
 
 
 def copy(queue: Queue, target: Array | NDArray, origin: Array | NDArray, order: Order) -> Any:
-    dependencies: list[core.Event] = order.dependencies(queue)
+    dependencies: list[internals.Event] = order.dependencies(queue)
     if isinstance(origin, np.ndarray):
         if isinstance(target, np.ndarray):
             return queue.host_task(functools.partial(np.copyto, target, origin), dependencies)
@@ -178,6 +174,4 @@ def _usm(context: Context, rows: Rows) -> Array:
             f"{max(extent, rows.height * rows.pitch):,} bytes at offset {offset:,} do not fit an "
             f"allocation of {allocation.nbytes:,}",
         )
-    region = allocation.array._region
-    start = region.ghost()[rows.address - region.address :]
-    return Array(region.part(as_strided(start, (rows.height, rows.width), (rows.pitch, 1))))
+    return internals.rows(allocation.array, rows.address, rows.height, rows.width, rows.pitch)

@@ -8,12 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ....arrays.array import Array
 from ....errors import AllocationError
-from ....memory.block import WRITE
-from ....streams.lane import wait_for
-from .. import collector, raw, spec
+from .. import collector, internals, raw, spec
 from ..calls import Pointer, entry
+from ..internals import Array
 from ..query import Query
 from ..spec import Refusal
 from ..structs import UsmDescription
@@ -48,14 +46,10 @@ def free(context: Context, address: Pointer) -> None:
     allocation = context.allocations.pop(address, None)
     if allocation is None:
         raise Refusal("INVALID_MEM_OBJECT", f"{address:#x} does not begin a live allocation")
-    region = allocation.array._region
-    del context.by_base[region.address]
+    del context.by_base[internals.base_address(allocation.array)]
     if collector.has_interrupted_usmrt():
         return  # dropping the array frees it, once the work on it has finished
-    with region.runtime.lock:
-        needs = region.runtime.history.conflicts([region.use(WRITE)])
-        needs = region.runtime.timeline.as_seen_here(needs)
-    wait_for(needs)  # a kernel's error stays with its queue
+    internals.wait_until_unused(allocation.array)
     allocation.array.free()
 
 

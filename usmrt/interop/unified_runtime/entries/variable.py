@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ....arrays.array import Array
 from ....errors import UnknownNameError
 from .. import raw
 from ..calls import Pointer, entry
+from ..internals import Array
 from ..spec import Refusal
 from .context import Allocation
 from .event import Order
