@@ -147,7 +147,9 @@ class CpuToolchain:
         options = [f"-D{name}={value}" for name, value in self.macros.items()]
         for folder in unit.include_dirs:
             options += ["-I", os.path.abspath(folder)]
-        options += ["-isystem", str(_INCLUDE), "-include", str(_INCLUDE / "usmrt/prelude.h")]
+        for name in ("cpu", "common", "libraries"):
+            options += ["-isystem", str(HEADERS / name)]
+        options += ["-include", str(_INCLUDE / "usmrt/prelude.h")]
         return [*options, "-include", str(splitter.HEADER)]
 
     def _note(self, name: str, facts: KernelFacts, rewrite: Rewrite) -> str:
@@ -177,14 +179,14 @@ def _write(path: Path, text: str) -> None:
 
 def _is_own_file(path: str) -> bool:
     is_generated = path == generation.GENERATED_FILE or path.startswith(generation.RUNNER_PREFIX)
-    return is_generated or path.startswith((str(_PACKAGE), str(_INCLUDE), "/usr/include/"))
+    return is_generated or path.startswith((str(_PACKAGE), str(HEADERS), "/usr/include/"))
 
 
 @cache
 def _own_digest() -> str:
     """Covers the headers and the Python that shape a module."""
     digest = hashlib.sha256()
-    for path in sorted([*_PACKAGE.rglob("*"), *_INCLUDE.rglob("*")]):
+    for path in sorted([*_PACKAGE.rglob("*"), *HEADERS.rglob("*")]):
         if path.suffix in (".py", ".h", ".cuh") and path.parent.name != "runtime":
             digest.update(path.read_bytes())
     return digest.hexdigest()

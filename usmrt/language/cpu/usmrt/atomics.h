@@ -62,7 +62,11 @@ USMRT_INTEGER_ATOMIC(atomicXor, __atomic_fetch_xor)
 
 template <class T, usmrt::If<usmrt::is_floating<T>> = 0>
 USMRT_INLINE T atomicAdd(T* address, usmrt::Same<T> value) {
+#ifdef USMRT_WARPS
+    return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
+#else
     return usmrt::atomic_change(address, [value](T old) { return old + value; });
+#endif
 }
 
 template <class T, usmrt::If<usmrt::is_floating<T>> = 0>
@@ -72,11 +76,21 @@ USMRT_INLINE T atomicSub(T* address, usmrt::Same<T> value) {
 
 template <class T, usmrt::If<usmrt::is_number<T>> = 0>
 USMRT_INLINE T atomicMin(T* address, usmrt::Same<T> value) {
+#ifdef USMRT_WARPS
+    if constexpr (usmrt::is_integer<T>) {
+        return __atomic_fetch_min(address, value, __ATOMIC_RELAXED);
+    }
+#endif
     return usmrt::atomic_improve(address, value, [](T a, T b) { return a < b; });
 }
 
 template <class T, usmrt::If<usmrt::is_number<T>> = 0>
 USMRT_INLINE T atomicMax(T* address, usmrt::Same<T> value) {
+#ifdef USMRT_WARPS
+    if constexpr (usmrt::is_integer<T>) {
+        return __atomic_fetch_max(address, value, __ATOMIC_RELAXED);
+    }
+#endif
     return usmrt::atomic_improve(address, value, [](T a, T b) { return a > b; });
 }
 

@@ -27,33 +27,35 @@ USMRT_INLINE auto suspend(Wait wait) {
     return result;
 }
 
-USMRT_UNCHECKED inline Tally barrier(bool predicate, const char* file, int line) {
-    return suspend([=]() USMRT_UNCHECKED { return fibres->barrier(predicate, file, line); });
-}
-
 }  // namespace usmrt
 
+// The low half counts the threads that came, and the high half those whose predicate was not 0.
+USMRT_PRIMITIVE uint64_t usmrt_barrier(unsigned predicate, const char* file, int line) {
+    usmrt::Tally tally = usmrt::suspend(
+        [=]() USMRT_UNCHECKED { return usmrt::fibres->barrier(predicate, file, line); });
+    return uint64_t(tally.agreed) << 32 | tally.arrived;
+}
+
 USMRT_INLINE void __syncthreads(USMRT_CALL_SITE) {
-    usmrt::barrier(false, file, line);
+    usmrt_barrier(0, file, line);
 }
 
 USMRT_INLINE int __syncthreads_count(int predicate, USMRT_CALL_SITE) {
-    return usmrt::barrier(predicate, file, line).agreed;
+    return usmrt_barrier(predicate, file, line) >> 32;
 }
 
 USMRT_INLINE int __syncthreads_or(int predicate, USMRT_CALL_SITE) {
-    return usmrt::barrier(predicate, file, line).agreed != 0;
+    return __syncthreads_count(predicate, file, line) != 0;
 }
 
 USMRT_INLINE int __syncthreads_and(int predicate, USMRT_CALL_SITE) {
-    usmrt::Tally tally = usmrt::barrier(predicate, file, line);
-    return tally.agreed == tally.arrived;
+    return __syncthreads_count(!predicate, file, line) == 0;
 }
 
 // A block's threads share one core, so only the compiler could reorder what they see.
 USMRT_INLINE void __threadfence_block() {
     USMRT_CHECK_FENCE();
-    __asm__ volatile("" ::: "memory");
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
 USMRT_UNCHECKED inline void __threadfence() {

@@ -35,6 +35,10 @@
 #define USMRT_UNCHECKED __attribute__((no_sanitize("thread")))
 #endif
 
+// An operation that the pass over LLVM IR knows by its name (cpu/compiler/primitives.py), and does
+// for a whole warp at once. The body is what one thread on a fibre does instead.
+#define USMRT_PRIMITIVE extern "C" USMRT_UNCHECKED inline
+
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;

@@ -86,6 +86,14 @@ struct Entry<Kernel, void (*)(Parameters...)> {
         });
     }
 
+    // What the pass over LLVM IR turns into a loop over warps.
+    USMRT_INLINE static void run_body(const void* arguments) {
+        __builtin_assume(threadIdx.x < max_block_threads && blockDim.x - 1 < max_block_threads);
+        __builtin_assume(threadIdx.y < max_block_threads && blockDim.y - 1 < max_block_threads);
+        __builtin_assume(threadIdx.z < max_block_threads && blockDim.z - 1 < max_block_threads);
+        unpack<0>(static_cast<const char*>(arguments), Identity<void(Parameters...)>{}, Kernel);
+    }
+
     USMRT_UNCHECKED static void run_thread(const void* arguments, unsigned x, unsigned y,
                                            unsigned z) {
         set_thread({x, y, z});

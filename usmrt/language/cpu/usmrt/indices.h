@@ -6,7 +6,15 @@
 
 #include "vectors.h"
 
-#ifdef USMRT_CHECK
+#if defined(USMRT_WARPS)
+// The optimiser takes these for constants, which they are for the life of a thread. Afterwards
+// the toolchain makes each the same variable as its writable twin.
+#define USMRT_INDEX(Type, name)                                                          \
+    extern const __thread Type name __asm__("usmrt_" #name);                             \
+    namespace usmrt::writable {                                                          \
+    __thread Type name __asm__("usmrt_own_" #name);                                      \
+    }
+#elif defined(USMRT_CHECK)
 // Reads of constants are not checked. So a program sees constants, which is true for the life of
 // a thread, and the code here writes the same storage under another name.
 #define USMRT_INDEX(Type, name)                                                          \

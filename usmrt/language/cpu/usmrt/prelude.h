@@ -3,7 +3,7 @@
 #pragma GCC system_header
 
 // With no lines of its own, code that is inlined from here takes the caller's.
-#if defined(USMRT_CHECK) && defined(__clang__)
+#if defined(__clang__)
 #pragma clang attribute push(__attribute__((nodebug)), apply_to = hasType(functionType))
 #endif
 
@@ -20,7 +20,8 @@
 
 #ifdef USMRT_CHECK
 #include "check.h"
+#endif
+
 #ifdef __clang__
 #pragma clang attribute pop
-#endif
 #endif

@@ -26,33 +26,55 @@ struct Lanes {
 
 constexpr Lanes converged = 0ull;
 
-USMRT_UNCHECKED inline unsigned lane() {
-    return thread_rank() % warpSize;
+USMRT_UNCHECKED inline Meeting meet(uint64_t mask, uint64_t value, int line) {
+    return suspend([=]() USMRT_UNCHECKED { return fibres->meet(mask, value, line); });
 }
 
-USMRT_UNCHECKED inline Meeting meet(Lanes lanes, uint64_t value, int line) {
-    return suspend([=]() USMRT_UNCHECKED { return fibres->meet(lanes.bits, value, line); });
+// Which of the lanes that came brought `wanted`.
+USMRT_UNCHECKED inline uint64_t lanes_with(Meeting meeting, uint64_t wanted) {
+    uint64_t equal = 0;
+    for (int i = 0; i < warpSize; ++i) {
+        equal |= uint64_t(meeting.values[i] == wanted) << i;
+    }
+    return equal & meeting.lanes;
+}
+
+}  // namespace usmrt
+
+// In each of these a mask of 0 stands for the lanes that are there.
+
+USMRT_PRIMITIVE unsigned usmrt_lane() {
+    return usmrt::thread_rank() % warpSize;
 }
 
 // What the lane `source` brought; 0 if it did not come.
-USMRT_UNCHECKED inline uint64_t exchange(Lanes lanes, uint64_t value, unsigned source, int line) {
-    Meeting meeting = meet(lanes, value, line);
+USMRT_PRIMITIVE unsigned usmrt_shuffle(uint64_t mask, unsigned value, unsigned source, int line) {
+    usmrt::Meeting meeting = usmrt::meet(mask, value, line);
     return meeting.lanes >> source & 1 ? meeting.values[source] : 0;
 }
 
-struct Matches {
-    LaneMask present;
-    LaneMask equal;
-};
+// The lanes whose predicate is not 0.
+USMRT_PRIMITIVE uint64_t usmrt_ballot(uint64_t mask, unsigned predicate, int line) {
+    return usmrt::lanes_with(usmrt::meet(mask, predicate != 0, line), true);
+}
 
-// Which lanes came, and which of them brought `wanted`.
-USMRT_UNCHECKED inline Matches match(Lanes lanes, uint64_t value, uint64_t wanted, int line) {
-    Meeting meeting = meet(lanes, value, line);
-    LaneMask equal = 0;
-    for (int i = 0; i < warpSize; ++i) {
-        equal |= LaneMask(meeting.values[i] == wanted) << i;
-    }
-    return {LaneMask(meeting.lanes), LaneMask(equal & meeting.lanes)};
+// The lanes that brought the same value as the caller.
+USMRT_PRIMITIVE uint64_t usmrt_match(uint64_t mask, uint64_t value, int line) {
+    return usmrt::lanes_with(usmrt::meet(mask, value, line), value);
+}
+
+// Lets the block's other threads run.
+USMRT_PRIMITIVE void usmrt_yield() {
+    usmrt::suspend([]() USMRT_UNCHECKED {
+        usmrt::fibres->yield();
+        return 0;
+    });
+}
+
+namespace usmrt {
+
+USMRT_INLINE unsigned lane() {
+    return usmrt_lane();
 }
 
 template <class T>
@@ -63,28 +85,31 @@ USMRT_INLINE uint64_t to_word(T value) {
     return word;
 }
 
-template <class T, class Combine>
-USMRT_UNCHECKED T reduce(Lanes lanes, T value, Combine combine, int line) {
-    Meeting meeting = meet(lanes, to_word(value), line);
-    uint64_t rest = meeting.lanes;
-    __builtin_memcpy(&value, &meeting.values[__builtin_ctzll(rest)], sizeof value);
-    while (rest &= rest - 1) {
-        T next = value;
-        __builtin_memcpy(&next, &meeting.values[__builtin_ctzll(rest)], sizeof next);
-        value = combine(value, next);
-    }
-    return value;
-}
-
 template <class T>
 USMRT_INLINE T shuffle(Lanes lanes, T value, unsigned source, int line) {
-    uint64_t words[(sizeof(T) + 7) / 8] = {};
+    unsigned words[(sizeof(T) + 3) / 4] = {};
     __builtin_memcpy(words, &value, sizeof value);
-    for (uint64_t& word : words) {
-        word = exchange(lanes, word, source, line);
+    for (unsigned& word : words) {
+        word = usmrt_shuffle(lanes.bits, word, source, line);
     }
     __builtin_memcpy(&value, words, sizeof value);
     return value;
+}
+
+template <class T, class Combine>
+USMRT_INLINE T reduce(Lanes lanes, T value, Combine combine, int line) {
+    const uint64_t present = usmrt_ballot(lanes.bits, 1, line);
+    if (is_integer<T> && LaneMask(~present) == 0) {
+        for (unsigned distance = warpSize / 2; distance > 0; distance /= 2) {
+            value = combine(value, shuffle(lanes, value, lane() ^ distance, line));
+        }
+        return value;
+    }
+    T total = shuffle(lanes, value, __builtin_ctzll(present), line);
+    for (uint64_t rest = present; rest &= rest - 1;) {
+        total = combine(total, shuffle(lanes, value, __builtin_ctzll(rest), line));
+    }
+    return total;
 }
 
 // Each gives the lane to read from, within the caller's run of `width` lanes.
@@ -143,7 +168,7 @@ USMRT_SHUFFLE(__shfl_xor, int, lane_opposite)
 #undef USMRT_SHUFFLE
 
 USMRT_INLINE usmrt::LaneMask __ballot_sync(usmrt::Lanes lanes, int predicate, USMRT_CALL_LINE) {
-    return usmrt::match(lanes, predicate != 0, true, line).equal;
+    return usmrt_ballot(lanes.bits, predicate, line);
 }
 
 USMRT_INLINE int __any_sync(usmrt::Lanes lanes, int predicate, USMRT_CALL_LINE) {
@@ -156,15 +181,15 @@ USMRT_INLINE int __all_sync(usmrt::Lanes lanes, int predicate, USMRT_CALL_LINE) 
 
 template <class T>
 USMRT_INLINE usmrt::LaneMask __match_any_sync(usmrt::Lanes lanes, T value, USMRT_CALL_LINE) {
-    return usmrt::match(lanes, usmrt::to_word(value), usmrt::to_word(value), line).equal;
+    return usmrt_match(lanes.bits, usmrt::to_word(value), line);
 }
 
 template <class T>
 USMRT_INLINE usmrt::LaneMask __match_all_sync(usmrt::Lanes lanes, T value, int* are_equal,
                                               USMRT_CALL_LINE) {
-    auto matches = usmrt::match(lanes, usmrt::to_word(value), usmrt::to_word(value), line);
-    *are_equal = matches.equal == matches.present;
-    return *are_equal ? matches.present : 0;
+    usmrt::LaneMask present = __ballot_sync(lanes, 1, line);
+    *are_equal = __match_any_sync(lanes, value, line) == present;
+    return *are_equal ? present : 0;
 }
 
 USMRT_INLINE int __uni_sync(usmrt::Lanes lanes, int predicate, USMRT_CALL_LINE) {
@@ -200,17 +225,17 @@ USMRT_INLINE unsigned long long __match_all(T value, int* are_equal, USMRT_CALL_
 }
 
 USMRT_INLINE usmrt::LaneMask __activemask(USMRT_CALL_LINE) {
-    return usmrt::meet(usmrt::converged, 0, line).lanes;
+    return __ballot(1, line);
 }
 
 USMRT_INLINE void __syncwarp(usmrt::Lanes lanes = ~0ull, USMRT_CALL_LINE) {
-    usmrt::meet(lanes, 0, line);
+    usmrt_ballot(lanes.bits, 0, line);
 }
 
 // lockstep.py puts this around volatile accesses. In a template, not every instance has one.
 template <class T>
 USMRT_INLINE volatile T& usmrt_in_step(volatile T& object, USMRT_CALL_LINE) {
-    usmrt::meet(usmrt::converged, 0, line);
+    usmrt_ballot(0, 0, line);
     return object;
 }
 
@@ -234,9 +259,6 @@ USMRT_REDUCTION(__reduce_xor_sync, a ^ b)
 #undef USMRT_REDUCTION
 
 // Lets the block's other threads run, so a thread may spin on a flag that one of them will set.
-USMRT_UNCHECKED inline void __nanosleep(unsigned) {
-    usmrt::suspend([]() USMRT_UNCHECKED {
-        usmrt::fibres->yield();
-        return 0;
-    });
+USMRT_INLINE void __nanosleep(unsigned) {
+    usmrt_yield();
 }
