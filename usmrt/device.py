@@ -55,6 +55,11 @@ class Device:
         return f"{self.platform}:{self._index}"
 
     @property
+    def architecture(self) -> str:
+        """What kernels are compiled for, such as "gfx90a" or "sm_90", without any modes."""
+        return self._info.architecture.partition(":")[0]
+
+    @property
     def warp_size(self) -> int:
         return self._info.warp_size
 
@@ -79,6 +84,19 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<usmrt.Device {self.selector}: {self.name}>"
+
+
+def adapter_of(device: Device) -> Adapter:
+    return device._adapter
+
+
+def index_of(device: Device) -> int:
+    """The device's number in its adapter's calls."""
+    return device._index
+
+
+def info_of(device: Device) -> DeviceInfo:
+    return device._info
 
 
 def devices() -> list[Device]:
