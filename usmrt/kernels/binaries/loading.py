@@ -1,4 +1,4 @@
-"""`Queue.load`: a program from a code object."""
+"""`Queue.load`: a program from a code object, or from SPIR-V."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ...compiler import Build, Source
+from ...compiler import Build, Source, spirv
 from ...device import Device
 from ...errors import ArgumentError, UnknownNameError
 from ...support.dtypes import brief
@@ -19,7 +19,10 @@ class LoadedBuilds(Builds):
 
     def __init__(self, context: Any, code: Any, declarations: Source) -> None:
         super().__init__(context, declarations)
-        self._data = _bytes_of(code)
+        self._data = code if isinstance(code, spirv.Selection) else _bytes_of(code)
+        if isinstance(self._data, bytes) and spirv.is_spirv(self._data):
+            executable = spirv.Executable([spirv.Binary(self._data)])
+            self._data = spirv.Selection(executable, tuple(executable.kernel_names))
 
     def toolchain(self, device: Device) -> Any:
         from .matching import NoCompiler  # late: it loads libclang
@@ -27,11 +30,14 @@ class LoadedBuilds(Builds):
         return NoCompiler(super().toolchain(device))
 
     def build(self, device: Device, instance: str | None) -> Build:
-        from .matching import Matching
-
         if instance is not None:
             known = ", ".join(self.get(device)[0].kernels) or "none"
             raise UnknownNameError(f"no kernel {brief(instance)}; the code object has: {known}")
+        if isinstance(self._data, spirv.Selection):
+            return spirv.build(self._data, super().toolchain(device), device.warp_size)
+
+        from .matching import Matching
+
         contents = binaries.read(self._data, device._info.architecture)
         return Matching(self.source, self.toolchain(device)).build(contents)
 
