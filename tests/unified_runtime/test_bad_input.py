@@ -7,7 +7,7 @@ import pytest
 
 import usmrt
 from usmrt.interop.unified_runtime import structs
-from usmrt.interop.unified_runtime.calls import ENTRIES
+from usmrt.interop.unified_runtime.calls import entries_of
 from usmrt.interop.unified_runtime.headers import find_headers
 
 from .client import NO_EVENTS, Failure
@@ -18,7 +18,7 @@ OUT = ctypes.c_uint64()
 def test_every_entry_point_survives_all_zeros(ur):
     for slot in find_headers().slots():
         code = ur.code(slot.function.removeprefix("ur"), *[0] * 24)
-        if slot.function not in ENTRIES:
+        if slot.function not in entries_of("2026"):
             assert code == "UNSUPPORTED_FEATURE", slot
         elif slot.function != "urAdapterGet":
             assert code in ("INVALID_NULL_HANDLE", "INVALID_NULL_POINTER"), slot
@@ -131,9 +131,9 @@ def test_bad_launches(session, program, items, values, options, error):
 
 
 def test_bad_programs(ur, session):
-    spirv = b"\x03\x02\x23\x07" + bytes(16)
-    with pytest.raises(Failure, match=r"INVALID_BINARY.*SPIR-V"):
-        ur.make("ProgramCreateWithIL", session.context, spirv, len(spirv), None)
+    bitcode = b"BC\xc0\xde" + bytes(16)
+    with pytest.raises(Failure, match=r"INVALID_BINARY.*LLVM bitcode"):
+        ur.make("ProgramCreateWithIL", session.context, bitcode, len(bitcode), None)
     truncated = np.frombuffer(b"\x7fELF\2\1\1", np.uint8)
     lists = ([ur.device], [truncated.size], [truncated.ctypes.data])
     with pytest.raises(Failure, match="INVALID_NATIVE_BINARY"):

@@ -18,10 +18,12 @@ from pathlib import Path
 from ...errors import CompileError
 from ...support.cache import default_folder
 from . import entries, structs
-from .calls import ENTRIES
+from .calls import entries_of
 from .headers import API_VERSION, Headers, find_headers
+from .tables import OWNERS
 
-_SHIM = Path(__file__).with_name("shim")
+_PACKAGE = Path(__file__).parent
+_SHIM = _PACKAGE / "shim"
 _OPTIONS = (
     "-std=c++17",
     "-O1",
@@ -37,25 +39,24 @@ _LIST_SEPARATORS = ",:;"
 def adapter_path(include: str | os.PathLike[str] | None = None) -> str:
     """The library to name in `UR_ADAPTERS_FORCE_LOAD`. The first call builds it.
 
-    `include` is the folder that holds `unified-runtime/ur_api.h`, if it is not this Python
+    `include` is the folder that holds Unified Runtime's headers, if it is not this Python
     environment's.
     """
     headers = find_headers(include)
     headers.check_version()
-    generated = _generated_header(headers)
-    digest = hashlib.sha256(f"{_OPTIONS}{generated}{headers.api}{headers.ddi}".encode())
-    for source in sorted(_SHIM.iterdir()):
-        digest.update(source.read_bytes())
-    try:
-        path = _cache_folder() / f"libur_adapter_usmrt-{digest.hexdigest()[:24]}.so"
-        if not (path.is_file() and _is_private(path)):
-            _build(headers, generated, path)
-    except OSError as error:
-        raise CompileError(
-            f"cannot write the Unified Runtime adapter: {error}; set USMRT_CACHE_DIR to a folder "
-            "of your own"
-        ) from None
-    return str(path)
+    generated = {"generated.h": _generated_header(headers), "interface.h": headers.source}
+    inputs = [text.encode() for text in (headers.api, headers.ddi)]
+    return _library("usmrt", _SHIM, generated, inputs, headers.include)
+
+
+def selector_path() -> str:
+    """An adapter that stands for the one that fits whichever loader opens it."""
+    owners = " ".join(f"TABLE({owner}) TABLE({owner}Exp)" for owner in OWNERS)
+    header = f"#define USMRT_PYTHON {_literal(sys.executable)}\n#define USMRT_TABLES {owners}\n"
+    # It remembers the adapters that it found, so it must change with all that they depend on.
+    sources = sorted([*_PACKAGE.rglob("*.py"), *_SHIM.iterdir()])
+    inputs = [source.read_bytes() for source in sources]
+    return _library("selector", _PACKAGE / "selector", {"generated.h": header}, inputs, _PACKAGE)
 
 
 def find_libpython() -> str | None:
@@ -84,21 +85,39 @@ def _is_private(path: Path) -> bool:
     return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
-def _build(headers: Headers, generated: str, path: Path) -> None:
+def _library(
+    name: str, sources: Path, generated: dict[str, str], inputs: list[bytes], include: Path
+) -> str:
+    digest = hashlib.sha256(f"{_OPTIONS}{generated}".encode())
+    for data in (*inputs, *(source.read_bytes() for source in sorted(sources.iterdir()))):
+        digest.update(data)
+    try:
+        path = _cache_folder() / f"libur_adapter_{name}-{digest.hexdigest()[:24]}.so"
+        if not (path.is_file() and _is_private(path)):
+            _build(sources, generated, include, path)
+    except OSError as error:
+        raise CompileError(
+            f"cannot write the Unified Runtime adapter: {error}; set USMRT_CACHE_DIR to a folder "
+            "of your own"
+        ) from None
+    return str(path)
+
+
+def _build(sources: Path, generated: dict[str, str], include: Path, path: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="building-", dir=path.parent) as name:
         folder = Path(name)
-        (folder / "generated.h").write_text(generated)
-        sources = map(str, sorted(_SHIM.glob("*.cpp")))
-        includes = ("-I.", "-I", str(headers.include))
-        command = [*_compiler(), *_OPTIONS, *includes, *sources, "-ldl", "-o", "shim.so"]
+        for file_name, text in generated.items():
+            (folder / file_name).write_text(text)
+        files = map(str, sorted(sources.glob("*.cpp")))
+        command = [*_compiler(), *_OPTIONS, "-I.", "-I", str(include), *files, "-ldl", "-o", "a.so"]
         result = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
         if result.returncode:
             raise CompileError(
-                f"the Unified Runtime adapter does not compile against {str(headers.include)!r}",
+                f"the Unified Runtime adapter does not compile against {str(include)!r}",
                 result.stderr.decode(errors="replace"),
             )
-        (folder / "shim.so").chmod(0o755)
-        (folder / "shim.so").replace(path)  # other processes see the whole file or none
+        (folder / "a.so").chmod(0o755)
+        (folder / "a.so").replace(path)  # other processes see the whole file or none
 
 
 def _compiler() -> list[str]:
@@ -120,30 +139,36 @@ def _compiler() -> list[str]:
 
 def _generated_header(headers: Headers) -> str:
     entries.load()
-    slots = headers.slots()
+    slots, known = headers.slots(), entries_of(headers.revision)
+    used = [each for each in structs.ALL if each.revision in (None, headers.revision)]
     counts = {slot.function: slot.parameter_count for slot in slots}
-    for name, entry in ENTRIES.items():
+    for name, entry in known.items():
         if counts.get(name) != entry.word_count:
             raise CompileError(
                 f"the headers in {str(headers.include)!r} are another revision of Unified Runtime "
                 f"{API_VERSION}: they have no {name} of {entry.word_count} parameters"
             )
-    served = sorted(ENTRIES)
-    description = {"served": served, "enums": headers.enums(), "types": headers.answer_types()}
+    served = list(known)
+    description = {
+        "served": served,
+        "enums": headers.enums(),
+        "types": headers.answer_types(),
+        "revision": headers.revision,
+    }
     fillers = [
         f"SERVED({slot.table}, {slot.field}, {served.index(slot.function)}, "
-        f"{int(ENTRIES[slot.function].is_cleanup)})"
-        if slot.function in ENTRIES
+        f"{int(known[slot.function].is_cleanup)})"
+        if slot.function in known
         else f"UNSUPPORTED({slot.table}, {slot.field})"
         for slot in slots
     ]
     tables = [f"TABLE({name}, {kind})" for name, kind in headers.tables().items()]
     layouts = [
         f"FIELD({struct.c_name}, {field}, {place.offset}, {place.size})"
-        for struct in structs.ALL
+        for struct in used
         for field, place in _places(struct).items()
     ]
-    layouts += [f"SIZE({struct.c_name}, {ctypes.sizeof(struct)})" for struct in structs.ALL]
+    layouts += [f"SIZE({struct.c_name}, {ctypes.sizeof(struct)})" for struct in used]
     macros = {
         "USMRT_PYTHON": _literal(sys.executable),
         "USMRT_LIBPYTHON": _literal(find_libpython() or ""),

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from .handles import Handle
-from .spec import Refusal
+from .spec import Refusal, Revision
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
@@ -44,21 +44,27 @@ class Entry:
         self.function(*[make(*words[span]) for make, span in self._makers])
 
 
-ENTRIES: dict[str, Entry] = {}
+_entries: dict[Revision | None, dict[str, Entry]] = {None: {}, "2025": {}, "2026": {}}
 
 
-def entry(name: str, is_cleanup: bool = False) -> Callable[[_Function], _Function]:
+def entries_of(revision: Revision) -> dict[str, Entry]:
+    return dict(sorted((_entries[None] | _entries[revision]).items()))
+
+
+def entry(
+    name: str, is_cleanup: bool = False, revision: Revision | None = None
+) -> Callable[[_Function], _Function]:
     """Serves `name`. A clean-up call succeeds, doing nothing, once Python has shut down."""
 
     def register(function: _Function) -> _Function:
         hints = typing.get_type_hints(function)
         kinds = [hints[parameter] for parameter in inspect.signature(function).parameters]
-        ENTRIES[name] = Entry(function, kinds, is_cleanup)
+        _entries[revision][name] = Entry(function, kinds, is_cleanup)
         return function
 
     return register
 
 
 def serve_reference_counting(kind: type[Handle]) -> None:
-    ENTRIES[f"ur{kind.__name__}Retain"] = Entry(kind.retain, [kind], is_cleanup=True)
-    ENTRIES[f"ur{kind.__name__}Release"] = Entry(kind.release, [kind], is_cleanup=True)
+    _entries[None][f"ur{kind.__name__}Retain"] = Entry(kind.retain, [kind], is_cleanup=True)
+    _entries[None][f"ur{kind.__name__}Release"] = Entry(kind.release, [kind], is_cleanup=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import sysconfig
@@ -10,10 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import CompileError
+from .spec import Revision
+from .tables import declare_tables
 
 API_VERSION = "0.12"
 
-_FILES = ("ur_api.h", "ur_ddi.h")
+_SUBFOLDERS = ("unified-runtime", "", "sycl")  # of an include folder; releases differ
 _ENUM = re.compile(r"^typedef enum ur_(\w+)_t \{(.*?)^\}", re.S | re.M)
 # An info query's comment begins with the type of its answer, as in "/// [size_t[3]] ...".
 _ENUMERATOR = re.compile(
@@ -36,6 +39,12 @@ class Headers:
     include: Path
     api: str
     ddi: str
+    source: str
+    """C++ that declares both the functions and their tables, given `include`."""
+
+    @property
+    def revision(self) -> Revision:
+        return "2026" if "urEnqueueKernelLaunchWithArgsExp" in self.api else "2025"
 
     def check_version(self) -> None:
         pattern = r"UR_API_VERSION_CURRENT\s*=\s*UR_MAKE_VERSION\((\d+),\s*(\d+)\)"
@@ -95,17 +104,25 @@ def find_headers(include: str | os.PathLike[str] | None = None) -> Headers:
         schemes = (sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user"))
         folders = [Path(sysconfig.get_path("data", scheme), "include") for scheme in schemes]
     for folder in folders:
-        paths = [folder / "unified-runtime" / name for name in _FILES]
-        try:
-            api, ddi = (path.read_text("utf-8", "replace") for path in paths)
-        except (OSError, ValueError):
-            continue
-        return Headers(folder, api, ddi)
+        for subfolder in _SUBFOLDERS:
+            with contextlib.suppress(OSError, ValueError):
+                return _read_headers(folder, Path(subfolder))
     raise CompileError(
-        f"unified-runtime/ur_api.h and ur_ddi.h are not in "
+        f"Unified Runtime's ur_api.h and its fellows are not in "
         f"{' or '.join(repr(str(folder)) for folder in folders)}. "
         'Install them with: pip install "usmrt[ur]"'
     )
+
+
+def _read_headers(include: Path, subfolder: Path) -> Headers:
+    def read(name: str) -> str:
+        return (include / subfolder / name).read_text("utf-8", "replace")
+
+    api = read("ur_api.h")
+    if (include / subfolder / "ur_ddi.h").is_file():
+        return Headers(include, api, read("ur_ddi.h"), f"#include <{subfolder / 'ur_ddi.h'}>\n")
+    ddi = declare_tables(api, read("ur_api_funcs.def"))
+    return Headers(include, api, ddi, f"#include <{subfolder / 'ur_api.h'}>\n{ddi}")
 
 
 def _short(enum: str, name: str) -> str:

@@ -8,7 +8,10 @@ import threading
 from dataclasses import dataclass
 
 from ...support import settings
-from . import raw, spec
+from . import options, raw, spec
+
+# SYCL shows its user only a code, so the reasons for all others are printed.
+_ROUTINE = ("UNSUPPORTED_ENUMERATION", "INVALID_BINARY")
 
 
 class _LastError(threading.local):
@@ -28,11 +31,17 @@ last_error = _LastError()
 logger = _Logger()
 
 
+def _is_printed(code: str) -> bool:
+    if (setting := settings.text("USMRT_UR_LOG")) is not None:
+        return setting != "0"
+    return code not in _ROUTINE and options.runs_sycl_kernels()
+
+
 def report(function: str, code: str, reason: str) -> int:
     """Gives the result for the call to return."""
     result = spec.ENUMS["result"][f"ERROR_{code}"]
     message = ctypes.create_string_buffer(raw.c_string(f"{function}: {reason}"))
-    if settings.text("USMRT_UR_LOG") not in (None, "0"):
+    if _is_printed(code):
         os.write(2, b"usmrt: %s (%s)\n" % (message.value, code.encode()))
     if logger.function and logger.level != "QUIET":
         level = spec.ENUMS["logger_level"]["ERROR"]

@@ -11,7 +11,7 @@ from typing import Any
 
 from ... import errors
 from . import collector, entries, handles, raw, spec
-from .calls import ENTRIES
+from .calls import Entry, entries_of
 from .entries.platform import Adapter
 from .reporting import report
 
@@ -23,25 +23,30 @@ _CODES: dict[type[BaseException], str] = {
     MemoryError: "OUT_OF_HOST_MEMORY",
 }
 
-_served: list[str] = []
+_served: list[tuple[str, Entry]] = []
 _callbacks: list[Any] = []  # kept for the life of the process
 
 
 def start(tables: int, description: str, is_embedded: int) -> int:
-    """Gives the address of `int dispatch(int index, const uint64_t *words)`."""
+    """Gives the address of `int dispatch(int index, const uint64_t *words)`, or null."""
     if is_embedded and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # importing `signal` took it from the host
     if _callbacks:
         raise errors.DeviceError("UR_ADAPTERS_FORCE_LOAD names two builds of usmrt's adapter")
     described = json.loads(description)
     entries.load()
-    if described["served"] != sorted(ENTRIES):
+    served = entries_of(described.get("revision", "2026"))
+    if described["served"] != list(served):
         raise errors.DeviceError("another version of usmrt built this adapter: run usmrt ur-path")
-    _served[:] = described["served"]
+    _served[:] = served.items()
     spec.load(described["enums"], described["types"])
     handles.set_tables(tables)
     collector.watch()
-    Adapter.start()
+    try:
+        Adapter.start()
+    except errors.Error as error:  # such as a USMRT_DEVICE that names no device
+        print(f"usmrt: {error}", file=sys.stderr)
+        return 0
     signature = "int (*)(int, const uint64_t *)"
     on_escape: Any = _on_escape  # cffi's stubs do not know that it may give the result
     _callbacks.append(raw.ffi.callback(signature, _dispatch, _unknown(), on_escape))
@@ -57,8 +62,7 @@ def finish() -> None:
 
 
 def _dispatch(index: int, words: Any) -> int:
-    name = _served[index]
-    entry = ENTRIES[name]
+    name, entry = _served[index]
     try:
         entry(raw.ffi.unpack(words, entry.word_count))  # type: ignore[arg-type]
     except spec.Refusal as refusal:

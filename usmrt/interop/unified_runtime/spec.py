@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
+Revision = Literal["2025", "2026"]
+"""Two interfaces call themselves 0.12. oneAPI 2025 sets a kernel's arguments one by one."""
+
 ENUMS: dict[str, dict[str, int]] = {}
 """As in `ENUMS["queue_info"]["EMPTY"]`. Filled when the shim starts the adapter."""
 

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from ctypes import Structure, c_size_t, c_uint32, c_uint64, sizeof
 from typing import ClassVar, Self
 
+from .spec import Revision
+
 _HEAD = (("stype", c_uint32), ("pNext", c_uint64))
 
 
 class Struct(Structure):
     c_name: ClassVar[str]
+    revision: ClassVar[Revision | None] = None  # the only one that has it
 
     @classmethod
     def at(cls, address: int) -> Self:
@@ -56,11 +59,13 @@ class DeviceBinary(Struct):
 
 class WorkGroupMemory(Struct):
     c_name = "ur_kernel_launch_workgroup_property_t"
+    revision = "2026"
     _fields_ = (*_HEAD, ("workgroup_mem_size", c_size_t))
 
 
 class KernelArgument(Struct):
     c_name = "ur_exp_kernel_arg_properties_t"
+    revision = "2026"
     _fields_ = (
         *_HEAD,
         ("type", c_uint32),
@@ -68,6 +73,27 @@ class KernelArgument(Struct):
         ("size", c_size_t),
         ("value", c_uint64 * 2),  # a union, whose first word is the pointer or the value's address
     )
+
+
+class LaunchProperty(Struct):
+    c_name = "ur_kernel_launch_property_t"
+    revision = "2025"
+    _fields_ = (("id", c_uint32), ("value", c_uint64 * 2))
+
+
+class SpecialisationConstant(Struct):
+    c_name = "ur_specialization_constant_info_t"
+    _fields_ = (("id", c_uint32), ("size", c_size_t), ("pValue", c_uint64))
+
+
+class BufferProperties(Struct):
+    c_name = "ur_buffer_properties_t"
+    _fields_ = (*_HEAD, ("pHost", c_uint64))
+
+
+class BufferRegion(Struct):
+    c_name = "ur_buffer_region_t"
+    _fields_ = (*_HEAD, ("origin", c_size_t), ("size", c_size_t))
 
 
 ALL = tuple(Struct.__subclasses__())

@@ -10,14 +10,17 @@ _CHAPTERS = (
     "queue",
     "event",
     "transfer",
+    "buffer",
     "program",
     "variable",
     "kernel",
     "launch",
+    "launch_2025",
+    "native",
 )
 
 
 def load() -> None:
-    """Fills `calls.ENTRIES`."""
+    """Registers them with `calls`."""
     for chapter in _CHAPTERS:
         importlib.import_module(f"{__name__}.{chapter}")

@@ -60,6 +60,8 @@ class Context(Handle):
 
     def find(self, address: int) -> Allocation | None:
         """The client's live allocation that an address falls in."""
+        if found := self.allocations.get(address):
+            return found
         info = self.core.pointer_info(address)
         found = None if info is None else self.by_base.get(info.base)
         return found if found and 0 <= address - found.address < found.nbytes else None

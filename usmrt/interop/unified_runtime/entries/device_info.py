@@ -12,9 +12,19 @@ from ....adapter import HOST_ATOMICS, KERNELS, MANAGED_MEMORY
 from .. import internals, spec
 from ..calls import entry
 from ..query import Query
-from .platform import Device
+from .platform import Adapter, Device
 
 _VENDORS = {"amd": ("AMD", 0x1002), "nvidia": ("NVIDIA", 0x10DE)}
+_EXTENSIONS = (  # where SYCL looks for some aspects
+    "cl_khr_fp16",
+    "cl_khr_fp64",
+    "cl_khr_il_program",
+    "cl_khr_int64_base_atomics",
+    "cl_khr_int64_extended_atomics",
+    "cl_khr_subgroups",
+    "cl_intel_required_subgroup_size",
+)
+_SUB_GROUP_SIZES = (8, 16, 32, 64)
 _MAX_PARAMETER_BYTES = 4096
 _LARGEST_TYPE_BITS = 1024  # SYCL's long16
 
@@ -64,7 +74,7 @@ def _answers(device: Device) -> dict[str, Any]:
         **{name: 1 for name in types if "_VECTOR_WIDTH_" in name},  # a HIP thread is scalar
         **_identity(device),
         **_execution(device),
-        **_arithmetic(),
+        **_arithmetic(device),
         **_memory(device),
     }
 
@@ -83,9 +93,9 @@ def _identity(device: Device) -> dict[str, Any]:
         "VERSION": device.info.architecture or __version__,
         "DRIVER_VERSION": __version__,
         "BACKEND_RUNTIME_VERSION": __version__,
-        "EXTENSIONS": "cl_khr_fp16 cl_khr_fp64",  # where SYCL looks for those two aspects
+        "EXTENSIONS": " ".join(_EXTENSIONS),
         "BUILT_IN_KERNELS": "",
-        "IL_VERSION": "",
+        "IL_VERSION": " ".join(f"SPIR-V_1.{minor}" for minor in range(7)),
         "SUPPORTED_PARTITIONS": [],
         "PARTITION_TYPE": [],
         "COMPONENT_DEVICES": [],
@@ -95,6 +105,8 @@ def _identity(device: Device) -> dict[str, Any]:
 def _execution(device: Device) -> dict[str, Any]:
     info = device.info
     queue_flags = spec.flags("queue_flag", "OUT_OF_ORDER_EXEC_MODE_ENABLE", "PROFILING_ENABLE")
+    sub_groups = [size for size in _SUB_GROUP_SIZES if size < info.warp_size]
+    sub_groups = [*sub_groups * Adapter.only.runs_sycl_kernels, info.warp_size]
     return {
         "MAX_COMPUTE_UNITS": info.compute_units,
         "NUM_COMPUTE_UNITS": info.compute_units,
@@ -103,8 +115,8 @@ def _execution(device: Device) -> dict[str, Any]:
         "MAX_WORK_GROUP_SIZE": info.max_block_size,
         "MAX_WORK_GROUPS_3D": info.max_grid,
         "MAX_WORK_GROUPS": info.max_grid[0],
-        "MAX_NUM_SUB_GROUPS": -(-info.max_block_size // info.warp_size),
-        "SUB_GROUP_SIZES_INTEL": [info.warp_size],
+        "MAX_NUM_SUB_GROUPS": -(-info.max_block_size // sub_groups[0]),
+        "SUB_GROUP_SIZES_INTEL": sub_groups,
         "MAX_PARAMETER_SIZE": _MAX_PARAMETER_BYTES,
         "MAX_COMPUTE_QUEUE_INDICES": 1,
         "QUEUE_PROPERTIES": queue_flags,
@@ -113,6 +125,7 @@ def _execution(device: Device) -> dict[str, Any]:
         "PRINTF_BUFFER_SIZE": 1 << 20,
         "PREFERRED_INTEROP_USER_SYNC": True,
         "COMPILER_AVAILABLE": KERNELS in info.capabilities,
+        "LINKER_AVAILABLE": KERNELS in info.capabilities,
         "EXECUTION_CAPABILITIES": spec.flags("device_exec_capability_flag", "KERNEL"),
         "KERNEL_LAUNCH_CAPABILITIES": spec.flags(
             "kernel_launch_properties_flag", "WORK_GROUP_MEMORY"
@@ -123,21 +136,21 @@ def _execution(device: Device) -> dict[str, Any]:
     }
 
 
-def _arithmetic() -> dict[str, Any]:
+def _arithmetic(device: Device) -> dict[str, Any]:
     floats = spec.flags("device_fp_capability_flag", "ROUND_TO_NEAREST", "INF_NAN", "DENORM", "FMA")
     directed = spec.flags("device_fp_capability_flag", "ROUND_TO_ZERO", "ROUND_TO_INF")
-    # HIP has relaxed atomics, and fences that order in both directions.
     order, scope = "memory_order_capability_flag", "memory_scope_capability_flag"
     scopes = spec.flags(scope, "WORK_ITEM", "SUB_GROUP", "WORK_GROUP", "DEVICE")
+    if HOST_ATOMICS in device.info.capabilities:
+        scopes |= spec.flags(scope, "SYSTEM")
+    orders = spec.flags(order, "RELAXED", "ACQUIRE", "RELEASE", "ACQ_REL", "SEQ_CST")
     return {
         "HALF_FP_CONFIG": floats,
         "SINGLE_FP_CONFIG": floats,
         "DOUBLE_FP_CONFIG": floats | directed,
         "ATOMIC_64": True,
-        "ATOMIC_MEMORY_ORDER_CAPABILITIES": spec.flags(order, "RELAXED"),
-        "ATOMIC_FENCE_ORDER_CAPABILITIES": spec.flags(
-            order, "RELAXED", "ACQUIRE", "RELEASE", "ACQ_REL"
-        ),
+        "ATOMIC_MEMORY_ORDER_CAPABILITIES": orders,
+        "ATOMIC_FENCE_ORDER_CAPABILITIES": orders,
         "ATOMIC_MEMORY_SCOPE_CAPABILITIES": scopes,
         "ATOMIC_FENCE_SCOPE_CAPABILITIES": scopes,
         "ADDRESS_BITS": 64,

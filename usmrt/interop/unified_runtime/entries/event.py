@@ -175,7 +175,7 @@ def enqueue_barrier_with_hints(queue: Queue, properties: int, order: Order) -> N
     enqueue_barrier(queue, order)
 
 
-@entry("urEnqueueHostTaskExp")
+@entry("urEnqueueHostTaskExp", revision="2026")
 def enqueue_host_task(
     queue: Queue, function: Pointer, data: int, properties: int, order: Order
 ) -> None:

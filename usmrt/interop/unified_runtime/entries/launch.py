@@ -1,36 +1,22 @@
-"""A launch: an ND-range becomes a grid of blocks, and raw arguments become usmrt's.
-
-Pointers go in as addresses. usmrt finds their allocations in its interval map, and prefetches
-the shared ones on the launch's stream.
-"""
+"""A launch, with its arguments given in the same call."""
 
 from __future__ import annotations
 
-import sys
-from typing import Any, NamedTuple
-
-import numpy as np
-
 from ....errors import ArgumentError, PointerError
-from ....signature import Param
 from .. import raw, spec
 from ..calls import Pointer, entry
 from ..spec import Refusal
 from ..structs import Flags, KernelArgument, Link, WorkGroupMemory
+from .buffer import Mem
+from .code import Argument, Kernel, Launch
 from .event import Order
-from .kernel import Kernel
 from .queue import Queue
 
-_LOCAL_ALIGNMENT = 16
 _MAX_PROPERTIES = 64  # so that a circular list ends
+_MAX_VALUE_BYTES = 1 << 16
 
 
-class Arguments(NamedTuple):
-    values: list[Any]
-    shared: int  # bytes of dynamic shared memory
-
-
-@entry("urEnqueueKernelLaunchWithArgsExp")
+@entry("urEnqueueKernelLaunchWithArgsExp", revision="2026")
 def enqueue_launch(
     queue: Queue,
     kernel: Kernel,
@@ -43,32 +29,45 @@ def enqueue_launch(
     properties: int,
     order: Order,
 ) -> None:
+    shape = (dimensions, offsets, global_size, local_size)
+    shared = _work_group_memory(properties) if properties else 0
+    submit(queue, kernel, shape, _arguments(kernel, count, listed), shared, order)
+
+
+def submit(
+    queue: Queue,
+    kernel: Kernel,
+    shape: tuple[int, int, int, int],
+    arguments: dict[int, Argument],
+    shared: int,
+    order: Order,
+) -> None:
+    """`shape` is the number of dimensions, and the addresses of the offsets and the two sizes."""
+    dimensions, offsets, global_size, local_size = shape
     kernel.program.check_context(queue.context)
-    items = _global_size(dimensions, offsets, global_size)
-    values, shared = _arguments(kernel, count, listed, _work_group_memory(properties))
-    room = queue.device.core.max_shared_memory - kernel.function(queue.device).static_shared
-    if shared > room:
-        raise Refusal("OUT_OF_RESOURCES", f"{shared:,} bytes of local memory exceed {room:,}")
-    if local_size:
-        block = raw.words(local_size, dimensions)
-    else:
-        block = _suggested_block(queue, kernel, items, shared)
-    if any(not size or total % size for total, size in zip(items, block, strict=True)):
-        raise Refusal("INVALID_WORK_GROUP_SIZE", f"groups of {block} do not tile {items}")
-    grid = [total // size for total, size in zip(items, block, strict=True)]
+    launch = Launch(
+        _global_size(dimensions, global_size),
+        raw.words(offsets, dimensions) if offsets else [0] * dimensions,
+        raw.words(local_size, dimensions) if local_size else None,
+        arguments,
+        shared,
+        order.dependencies(queue),
+    )
     try:
-        event = queue.core.launch(
-            kernel.on(queue.device),
-            tuple(grid),
-            tuple(block),
-            *values,
-            shared=shared,
-            depends_on=order.dependencies(queue),
-            indirect=True if kernel.indirect_reasons else None,
-        )
+        event = kernel.launch(queue, launch)
     except (ArgumentError, PointerError) as error:
         raise Refusal("INVALID_VALUE", str(error)) from None
     order.conclude(queue, event, "KERNEL_LAUNCH")
+
+
+def value_argument(address: int, size: int) -> Argument:
+    if size > _MAX_VALUE_BYTES:
+        raise Refusal("INVALID_KERNEL_ARGUMENT_SIZE", f"no parameter has {size:,} bytes")
+    return "VALUE", raw.read(Pointer.from_words(address), size)
+
+
+def buffer_argument(kernel: Kernel, handle: int) -> Argument:
+    return "POINTER", handle and Mem.from_words(handle).start_in(kernel.program.context)
 
 
 @entry("urKernelGetSuggestedLocalWorkSize")
@@ -80,11 +79,10 @@ def suggest_local_size(
     global_size: Pointer,
     local_size_out: Pointer,
 ) -> None:
-    items = _global_size(dimensions, 0, global_size)
-    raw.write_words(local_size_out, _suggested_block(queue, kernel, items, 0))
+    _suggest(kernel, queue, _global_size(dimensions, global_size), 0, local_size_out)
 
 
-@entry("urKernelGetSuggestedLocalWorkSizeWithArgs")
+@entry("urKernelGetSuggestedLocalWorkSizeWithArgs", revision="2026")
 def suggest_local_size_for_arguments(
     kernel: Kernel,
     queue: Queue,
@@ -95,31 +93,21 @@ def suggest_local_size_for_arguments(
     listed: int,
     local_size_out: Pointer,
 ) -> None:
-    items = _global_size(dimensions, 0, global_size)
-    shared = _arguments(kernel, count, listed, 0).shared if count else 0
-    raw.write_words(local_size_out, _suggested_block(queue, kernel, items, shared))
+    arguments = _arguments(kernel, count, listed).values()
+    shared = sum(int(size) + -int(size) % 16 for kind, size in arguments if kind == "LOCAL")
+    _suggest(kernel, queue, _global_size(dimensions, global_size), shared, local_size_out)
 
 
-def _global_size(dimensions: int, offsets: int, global_size: int) -> list[int]:
-    if not 1 <= dimensions <= 3:
-        raise Refusal("INVALID_WORK_DIMENSION", f"a range has 1 to 3 dimensions, not {dimensions}")
-    items = raw.words(global_size, dimensions)
+def _suggest(kernel: Kernel, queue: Queue, items: list[int], shared: int, size_out: int) -> None:
     if not all(items):
         raise Refusal("INVALID_WORK_DIMENSION", f"the range {items} is empty")
-    if offsets and any(given := raw.words(offsets, dimensions)):
-        raise Refusal("UNSUPPORTED_FEATURE", f"a HIP kernel cannot see the global offset {given}")
-    return items
+    raw.write_words(size_out, kernel.suggested_group(queue.device, items, shared))
 
 
-def _suggested_block(queue: Queue, kernel: Kernel, items: list[int], shared: int) -> list[int]:
-    """A range runs exactly, so each side of the block divides it."""
-    budget = kernel.on(queue.device).best_block_size(shared)[1]
-    block = []
-    for total, limit in zip(items, queue.device.info.max_block, strict=False):
-        size = next(size for size in range(min(total, limit, budget), 0, -1) if not total % size)
-        block.append(size)
-        budget //= size
-    return block
+def _global_size(dimensions: int, global_size: int) -> list[int]:
+    if not 1 <= dimensions <= 3:
+        raise Refusal("INVALID_WORK_DIMENSION", f"a range has 1 to 3 dimensions, not {dimensions}")
+    return raw.words(global_size, dimensions)
 
 
 def _work_group_memory(properties: int) -> int:
@@ -137,47 +125,21 @@ def _work_group_memory(properties: int) -> int:
     raise Refusal("INVALID_VALUE", f"the launch has more than {_MAX_PROPERTIES} properties")
 
 
-def _arguments(kernel: Kernel, count: int, listed: int, shared: int) -> Arguments:
+def _arguments(kernel: Kernel, count: int, listed: int) -> dict[int, Argument]:
     if count and not listed:
         raise Refusal("INVALID_NULL_POINTER", f"the {count} arguments are at null")
-    values: dict[int, Any] = {}
+    arguments: dict[int, Argument] = {}
     for argument in KernelArgument.array(listed, count):
-        kind = spec.name_of("exp_kernel_arg_type", argument.type)
-        if argument.index >= len(kernel.params):
-            raise Refusal(
-                "INVALID_KERNEL_ARGUMENT_INDEX",
-                f"{kernel.name} has {len(kernel.params)} parameters, so none is {argument.index}",
-            )
-        param = kernel.params[argument.index]
+        kind, index = spec.name_of("exp_kernel_arg_type", argument.type), argument.index
+        kernel.check_index(index)
         if kind == "VALUE":
-            values[argument.index] = _value(param, argument.value[0], argument.size)
-        elif kind == "POINTER" and param.is_pointer:
-            values[argument.index] = argument.value[0]
-        elif kind == "LOCAL" and not param.is_pointer and param.dtype.kind in "iu":
-            # HIP has one dynamic shared array, so the parameter gets an offset into it.
-            values[argument.index] = offset = shared + -shared % _LOCAL_ALIGNMENT
-            shared = offset + argument.size
+            arguments[index] = value_argument(argument.value[0], argument.size)
+        elif kind == "POINTER":
+            arguments[index] = (kind, argument.value[0])
+        elif kind == "LOCAL":
+            arguments[index] = (kind, argument.size)
+        elif kind == "MEM_OBJ":
+            arguments[index] = buffer_argument(kernel, argument.value[0])
         else:
-            code = "INVALID_VALUE" if kind in ("POINTER", "LOCAL") else "UNSUPPORTED_FEATURE"
-            raise Refusal(code, f"{_described(param)} cannot take an argument of type {kind}")
-    for index, param in enumerate(kernel.params):
-        if index not in values:
-            raise Refusal("INVALID_KERNEL_ARGS", f"{_described(param)} has no argument")
-    return Arguments([values[index] for index in range(len(values))], shared)
-
-
-def _value(param: Param, address: int, size: int) -> Any:
-    if size != param.dtype.itemsize:
-        raise Refusal(
-            "INVALID_KERNEL_ARGUMENT_SIZE",
-            f"{_described(param)} has {param.dtype.itemsize} bytes, not {size}",
-        )
-    data = raw.read(Pointer.from_words(address), size)
-    if param.is_pointer:
-        return int.from_bytes(data, sys.byteorder)
-    value = np.frombuffer(data, param.dtype)[0]
-    return (np.uint32(value) << 16).view(np.float32) if param.is_bfloat16 else value
-
-
-def _described(param: Param) -> str:
-    return f"parameter {param.name!r} ({param.type_name})"
+            raise Refusal("UNSUPPORTED_FEATURE", f"no parameter can take a {kind} argument")
+    return arguments

@@ -9,7 +9,8 @@ from typing import ClassVar
 
 from .... import __version__
 from .... import device as core
-from .. import internals, raw, spec
+from ....support import settings
+from .. import internals, options, raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
 from ..handles import Handle
 from ..headers import API_VERSION
@@ -17,8 +18,6 @@ from ..query import Listing, Query
 from ..reporting import last_error, logger
 from ..spec import Refusal
 from ..structs import DeviceBinary
-
-BACKEND = "HIP"  # SYCL knows a fixed list of back ends, and this one's kernels are HIP's
 
 _BINARY_TARGETS = {"amd": "amdgcn", "nvidia": "nvptx64"}
 _OPTIMISATIONS = {
@@ -34,7 +33,12 @@ class Adapter(Handle):
         super().__init__()
         self.hold()
         self.references = 0
-        groups = itertools.groupby(core.devices(), lambda device: device.platform)
+        # SYCL knows a fixed list of back ends, and offers SPIR-V to OpenCL's but not to HIP's.
+        self.runs_sycl_kernels = options.runs_sycl_kernels()
+        self.backend = "OPENCL" if self.runs_sycl_kernels else "HIP"
+        is_chosen = self.runs_sycl_kernels and settings.text("USMRT_DEVICE")
+        offered = [core.Device()] if is_chosen else core.devices()
+        groups = itertools.groupby(offered, lambda device: device.platform)
         self.platforms = [Platform(name, list(devices)) for name, devices in groups]
 
     @classmethod
@@ -59,7 +63,7 @@ class Device(Handle):
         self.platform = platform
         self.core = device
         self.info = internals.device_info(device)
-        self.type = "GPU" if self.info.is_gpu else "CPU"
+        self.type = "GPU" if self.info.is_gpu or options.poses_as_gpu() else "CPU"
 
     def retain(self) -> None:
         """The count of a root device does not change."""
@@ -80,7 +84,7 @@ def get_adapters(listing: Listing) -> None:
 
 @entry("urAdapterGetInfo")
 def get_adapter_info(adapter: Adapter, query: Query) -> None:
-    answers = {"BACKEND": BACKEND, "REFERENCE_COUNT": adapter.references, "VERSION": 1}
+    answers = {"BACKEND": adapter.backend, "REFERENCE_COUNT": adapter.references, "VERSION": 1}
     query.answer("adapter_info", answers)
 
 
@@ -116,7 +120,7 @@ def get_platform_info(platform: Platform, query: Query) -> None:
         "VERSION": __version__,
         "EXTENSIONS": "",
         "PROFILE": "FULL_PROFILE",
-        "BACKEND": BACKEND,
+        "BACKEND": Adapter.only.backend,
         "ADAPTER": Adapter.only,
     }
     query.answer("platform_info", answers)
@@ -130,7 +134,10 @@ def get_api_version(_platform: Platform, version_out: Pointer) -> None:
 
 @entry("urPlatformGetBackendOption")
 def get_backend_option(_platform: Platform, frontend: Pointer, option_out: Pointer) -> None:
-    if (option := raw.text(frontend)) not in _OPTIMISATIONS:
+    option = raw.text(frontend)
+    if option not in _OPTIMISATIONS and Adapter.only.runs_sycl_kernels:
+        option = ""  # no option changes how SPIR-V is built
+    if option not in _OPTIMISATIONS:
         raise Refusal("INVALID_VALUE", f"{option!r} is not an optimisation level")
     raw.write(option_out, bytes(_OPTIMISATIONS[option]))
 
@@ -151,7 +158,8 @@ def select_binary(device: Device, binaries: Pointer, count: int, index_out: Poin
     if not count:
         raise Refusal("INVALID_SIZE", "there are 0 binaries to choose from")
     targets = [raw.text(each.pDeviceTargetSpec) for each in DeviceBinary.array(binaries, count)]
-    wanted = _BINARY_TARGETS.get(device.platform.name)
+    native = None if Adapter.only.runs_sycl_kernels else _BINARY_TARGETS.get(device.platform.name)
+    wanted = native if native in targets else "spir64"
     if wanted is None or wanted not in targets:
         raise Refusal("INVALID_BINARY", f"{device.core.selector} runs none of {targets}")
     raw.write_uint32(index_out, targets.index(wanted))

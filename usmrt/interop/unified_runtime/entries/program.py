@@ -1,94 +1,23 @@
-"""Programs: HIP source as the intermediate language, and code objects as binaries."""
+"""Programs: SPIR-V or HIP source as the intermediate language, and code objects as binaries."""
 
 from __future__ import annotations
 
-import shlex
 from typing import Any
 
-from ....errors import ArgumentError, CompileError, DeviceError
-from .. import internals, raw, spec
+from ....compiler import spirv
+from .. import raw, spec
 from ..calls import Pointer, entry, serve_reference_counting
-from ..handles import Handle
 from ..query import Query
 from ..spec import Refusal
-from ..structs import ProgramMetadata, ProgramProperties
+from ..structs import ProgramMetadata, ProgramProperties, SpecialisationConstant
+from .code import Program
 from .context import Context, device_list
+from .hip_code import HipProgram
 from .platform import Device
+from .spirv_code import SpirvProgram
 from .transfer import Rows
 
-_OTHER_LANGUAGES = {
-    b"\x03\x02\x23\x07": "SPIR-V",
-    b"\x07\x23\x02\x03": "SPIR-V",
-    b"BC\xc0\xde": "LLVM bitcode",
-}
 _DECLARATIONS = "usmrt.declarations"  # the metadata that types a code object's kernels
-
-# The binary of a program from source is this mark, its options and its source, each ended by a
-# null byte. That keeps the signatures, and usmrt's compile cache makes loading it cheap.
-_SAVED = b"usmrt-source-1"
-
-
-class Program(Handle):
-    stale_code = "INVALID_PROGRAM"
-
-    def __init__(self, context: Context, devices: list[Device], text: bytes = b"") -> None:
-        self.context = context
-        self.devices = devices
-        self.text = text  # empty for a program from binaries
-        self.cores: dict[Device, internals.Program] = {}  # each device has its own globals
-        self.binaries: dict[Device, bytes] = {}
-        self.declarations = ""
-        self.published: set[int] = set()  # the addresses of globals that the client was given
-        self.status = "NONE"
-        self.binary_type = "NONE"
-        self.options = ""
-        self.log = ""
-        super().__init__(context)
-
-    def build(self, devices: list[Device], options: str, binary_type: str) -> None:
-        for device in devices:
-            self.check_member(device)
-        self.options = options
-        try:
-            for device in devices if self.text else ():
-                fields = (_SAVED, options.encode(), self.text.rstrip(b"\0"), b"")
-                self.load(device, b"\0".join(fields))
-        except (CompileError, ValueError) as error:
-            self.status, self.binary_type, self.log = "ERROR", "NONE", str(error)
-            raise Refusal("PROGRAM_BUILD_FAILURE", self.log) from None
-        self.status, self.binary_type = "SUCCESS", binary_type
-
-    def load(self, device: Device, binary: bytes) -> None:
-        queue = self.context.service(device)
-        if binary.startswith(_SAVED):
-            if binary.count(b"\0") != 3 or not binary.endswith(b"\0"):
-                raise ArgumentError(f"the saved program of {len(binary):,} bytes is cut short")
-            _, options, source, _ = binary.decode().split("\0")
-            loaded = queue.compile(source, options=shlex.split(options))
-        else:
-            loaded = queue.load(binary, self.declarations)
-        self.cores[device], self.binaries[device], self.log = loaded, binary, loaded.log
-
-    def check_member(self, device: Device) -> None:
-        if device not in self.devices:
-            raise Refusal("INVALID_DEVICE", f"the program is not for {device.core.selector}")
-
-    def check_context(self, context: Context) -> None:
-        if context is not self.context:
-            raise Refusal("INVALID_CONTEXT", "the program belongs to another context")
-
-    def built(self) -> dict[Device, internals.Program]:
-        if self.binary_type != "EXECUTABLE":
-            raise Refusal("INVALID_PROGRAM_EXECUTABLE", "the program has not been built")
-        return self.cores
-
-    def kernel_names(self) -> list[str]:
-        return next(iter(self.built().values())).kernels
-
-    def dispose(self) -> None:
-        for address in self.published:
-            del self.context.by_base[address]
-
 
 serve_reference_counting(Program)
 
@@ -99,15 +28,8 @@ def create_from_source(
 ) -> None:
     _declarations(properties)
     text = _contents(address, length)
-    if language := _OTHER_LANGUAGES.get(text[:4]):
-        raise Refusal("INVALID_BINARY", f"this is {language}, and usmrt compiles only HIP source")
-    try:
-        source = text.rstrip(b"\0").decode()
-    except UnicodeDecodeError as error:
-        raise Refusal("INVALID_BINARY", f"this is not HIP source in UTF-8: {error}") from None
-    if "\0" in source:
-        raise Refusal("INVALID_BINARY", "this is not HIP source: it has a null byte in it")
-    raw.write_word(program_out, Program(context, context.devices, text).address)
+    kind = SpirvProgram if spirv.is_spirv(text) else HipProgram
+    raw.write_word(program_out, kind.from_text(context, text).address)
 
 
 @entry("urProgramCreateWithBinary")
@@ -123,7 +45,8 @@ def create_from_binaries(
     declarations = _declarations(properties)
     devices = device_list(handles, count)
     binaries = list(map(_contents, raw.words(addresses, count), raw.words(lengths, count)))
-    program = _loaded(context, dict(zip(devices, binaries, strict=True)), declarations)
+    kind = SpirvProgram if SpirvProgram.recognises(binaries[0]) else HipProgram
+    program = kind.from_binaries(context, dict(zip(devices, binaries, strict=True)), declarations)
     raw.write_word(program_out, program.address)
 
 
@@ -131,12 +54,6 @@ def create_from_binaries(
 def build(context: Context, program: Program, options: int) -> None:
     program.check_context(context)
     program.build(program.devices, raw.text(options), "EXECUTABLE")
-
-
-@entry("urProgramBuildExp")
-def build_for(program: Program, count: int, handles: Pointer, flags: int, options: int) -> None:
-    spec.flag_names("exp_program_flag", flags)
-    program.build(device_list(handles, count), raw.text(options), "EXECUTABLE")
 
 
 @entry("urProgramCompile")
@@ -149,24 +66,41 @@ def compile_program(context: Context, program: Program, options: int) -> None:
 def link(
     context: Context, count: int, handles: Pointer, _options: int, program_out: Pointer
 ) -> None:
-    """usmrt compiles a whole program at once, so there is only ever one object to link."""
     raw.write_word(program_out, 0)
     if not count:
         raise Refusal("INVALID_SIZE", "the list has 0 programs")
-    if count > 1:
-        raise Refusal("UNSUPPORTED_FEATURE", f"usmrt cannot link {count} programs into one")
-    compiled = Program.from_words(raw.words(handles, 1)[0])
-    compiled.check_context(context)
-    if compiled.binary_type == "NONE":
-        raise Refusal("PROGRAM_LINK_FAILURE", "the program has not been compiled")
-    linked = _loaded(context, compiled.binaries, compiled.declarations)
-    linked.build(linked.devices, "", "EXECUTABLE")
-    raw.write_word(program_out, linked.address)
+    parts = [Program.from_words(handle) for handle in raw.words(handles, count)]
+    for part in parts:
+        part.check_context(context)
+        if part.binary_type == "NONE":
+            raise Refusal("PROGRAM_LINK_FAILURE", "the program has not been compiled")
+    raw.write_word(program_out, parts[0].linked_with(parts[1:]).address)
+
+
+@entry("urProgramBuildExp", revision="2025")
+def build_for(program: Program, count: int, handles: Pointer, options: int) -> None:
+    program.build(device_list(handles, count), raw.text(options), "EXECUTABLE")
+
+
+@entry("urProgramBuildExp", revision="2026")
+def build_with_flags(
+    program: Program, count: int, handles: Pointer, flags: int, options: int
+) -> None:
+    spec.flag_names("exp_program_flag", flags)
+    build_for(program, count, handles, options)
+
+
+@entry("urProgramSetSpecializationConstants")
+def specialise(program: Program, count: int, listed: Pointer) -> None:
+    if not count:
+        raise Refusal("INVALID_SIZE", "the list has 0 constants")
+    constants = SpecialisationConstant.array(listed, count)
+    program.specialise({each.id: _contents(each.pValue, each.size) for each in constants})
 
 
 @entry("urProgramGetInfo")
 def get_program_info(program: Program, query: Query) -> None:
-    binaries = [program.binaries.get(device, b"") for device in program.devices]
+    binaries = [program.binary(device) for device in program.devices]
 
     def fill_clients_buffers() -> list[int]:
         """The client passes in the very array of pointers that is the answer."""
@@ -183,7 +117,7 @@ def get_program_info(program: Program, query: Query) -> None:
         "CONTEXT": program.context,
         "NUM_DEVICES": len(program.devices),
         "DEVICES": program.devices,
-        "IL": program.text and program.text.removesuffix(b"\0") + b"\0",
+        "IL": program.intermediate_code(),
         "BINARY_SIZES": list(map(len, binaries)),
         "BINARIES": fill_clients_buffers,
         "NUM_KERNELS": lambda: len(program.kernel_names()),
@@ -195,7 +129,7 @@ def get_program_info(program: Program, query: Query) -> None:
 @entry("urProgramGetBuildInfo")
 def get_build_info(program: Program, device: Device, query: Query) -> None:
     program.check_member(device)
-    is_left_out = program.status == "SUCCESS" and device not in program.cores
+    is_left_out = program.status == "SUCCESS" and not program.is_built_for(device)
     answers = {
         "STATUS": "NONE" if is_left_out else program.status,
         "OPTIONS": program.options,
@@ -203,21 +137,6 @@ def get_build_info(program: Program, device: Device, query: Query) -> None:
         "BINARY_TYPE": "NONE" if is_left_out else program.binary_type,
     }
     query.answer("program_build_info", answers)
-
-
-def _loaded(context: Context, binaries: dict[Device, bytes], declarations: str) -> Program:
-    program = Program(context, list(binaries))
-    program.declarations = declarations
-    try:
-        for device, binary in binaries.items():
-            program.load(device, binary)
-    except BaseException as error:
-        program.release()
-        if isinstance(error, (ValueError, CompileError, DeviceError)):
-            raise Refusal("INVALID_NATIVE_BINARY", str(error)) from None
-        raise
-    program.binary_type = "COMPILED_OBJECT"
-    return program
 
 
 def _declarations(address: int) -> str:

@@ -76,7 +76,7 @@ def enqueue_copy_2d(
 def enqueue_fill(
     queue: Queue, address: Pointer, pattern_size: int, pattern: Pointer, size: int, order: Order
 ) -> None:
-    event = _fill(queue, Rows.checked(address, size), pattern, pattern_size, order)
+    event = fill(queue, Rows.checked(address, size), pattern, pattern_size, order)
     order.conclude(queue, event, "USM_FILL")
 
 
@@ -93,7 +93,7 @@ def enqueue_fill_2d(
 ) -> None:
     if pattern_size & (pattern_size - 1):
         raise Refusal("INVALID_SIZE", f"a pattern of {pattern_size} bytes is not a power of two")
-    event = _fill(queue, Rows.checked(address, width, height, pitch), pattern, pattern_size, order)
+    event = fill(queue, Rows.checked(address, width, height, pitch), pattern, pattern_size, order)
     order.conclude(queue, event, "USM_FILL_2D")
 
 
@@ -146,7 +146,7 @@ def copy(queue: Queue, target: Array | NDArray, origin: Array | NDArray, order: 
     return queue.core.copy(target, origin, depends_on=dependencies)
 
 
-def _fill(queue: Queue, rows: Rows, pattern: int, pattern_size: int, order: Order) -> Any:
+def fill(queue: Queue, rows: Rows, pattern: int, pattern_size: int, order: Order) -> Any:
     total = rows.width * rows.height
     if not pattern_size or total % pattern_size:
         raise Refusal(

@@ -17,32 +17,39 @@ from ..spec import Refusal
 from ..structs import UsmDescription
 from .context import Allocation, Context
 from .device_info import memory_size
-from .platform import Device
+from .platform import Adapter, Device
 
 _DEFAULT_ALIGNMENT = 16  # as malloc's
+# SYCL code passes pointers that are just outside an array, such as its end. With a gap after each
+# allocation, such a pointer is not taken for one into its neighbour. Check mode has its own gaps.
+_GAP = 64
 
 
 @entry("urUSMHostAlloc")
 def allocate_host(context: Context, description: int, pool: int, size: int, out: Pointer) -> None:
-    raw.write_word(out, _allocate(context, None, "host", description, pool, size))
+    raw.write_word(out, _allocate_described(context, None, "host", description, pool, size))
 
 
 @entry("urUSMDeviceAlloc")
 def allocate_device(
     context: Context, device: Device, description: int, pool: int, size: int, out: Pointer
 ) -> None:
-    raw.write_word(out, _allocate(context, device, "device", description, pool, size))
+    raw.write_word(out, _allocate_described(context, device, "device", description, pool, size))
 
 
 @entry("urUSMSharedAlloc")
 def allocate_shared(
     context: Context, device: Device, description: int, pool: int, size: int, out: Pointer
 ) -> None:
-    raw.write_word(out, _allocate(context, device, "shared", description, pool, size))
+    raw.write_word(out, _allocate_described(context, device, "shared", description, pool, size))
 
 
 @entry("urUSMFree", is_cleanup=True)
-def free(context: Context, address: Pointer) -> None:
+def free_allocation(context: Context, address: Pointer) -> None:
+    free(context, address)
+
+
+def free(context: Context, address: int) -> None:
     allocation = context.allocations.pop(address, None)
     if allocation is None:
         raise Refusal("INVALID_MEM_OBJECT", f"{address:#x} does not begin a live allocation")
@@ -71,7 +78,7 @@ def get_allocation_info(context: Context, address: Pointer, query: Query) -> Non
     query.answer("usm_alloc_info", answers)
 
 
-def _allocate(
+def _allocate_described(
     context: Context, device: Device | None, kind: str, description: int, pool: int, size: int
 ) -> int:
     described = UsmDescription.at(description)
@@ -80,14 +87,18 @@ def _allocate(
         raise Refusal("UNSUPPORTED_FEATURE", "the adapter has no pools but usmrt's own")
     if described.align & (described.align - 1):
         raise Refusal("INVALID_VALUE", f"an alignment of {described.align} is not a power of two")
+    return allocate(context, device, kind, size, max(described.align, _DEFAULT_ALIGNMENT))
+
+
+def allocate(context: Context, device: Device | None, kind: str, size: int, alignment: int) -> int:
     limit = min(map(memory_size, [device] if device else context.devices))
     if not 0 < size <= limit:
         raise Refusal("INVALID_USM_SIZE", f"{size:,} bytes are not between 1 and {limit:,}")
-    alignment = max(described.align, _DEFAULT_ALIGNMENT)
-    array = _new_array(context, device, kind, size)
+    gap = _GAP if Adapter.only.runs_sycl_kernels and not context.core.check else 0
+    array = _new_array(context, device, kind, size + gap)
     if array.device_ptr % alignment:
         array.free()
-        array = _new_array(context, device, kind, size + alignment - 1)
+        array = _new_array(context, device, kind, size + gap + alignment - 1)
     base = array.ptr
     address: int = base + -base % alignment
     allocation = Allocation(array, address, size, kind, device)

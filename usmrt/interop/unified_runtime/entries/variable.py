@@ -1,4 +1,4 @@
-"""A program's `__device__` and `__constant__` globals."""
+"""A program's globals: HIP's `__device__` and `__constant__`, and SYCL's `device_global`."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from .. import raw
 from ..calls import Pointer, entry
 from ..internals import Array
 from ..spec import Refusal
+from .code import Program
 from .context import Allocation
 from .event import Order
 from .platform import Device
-from .program import Program
 from .queue import Queue
 from .transfer import Rows, copy, operand
 
@@ -77,9 +77,8 @@ def _part_of_variable(queue: Queue, program: Program, name: int, count: int, off
 
 
 def _variable(program: Program, device: Device, name: int) -> Array:
-    if (built := program.built().get(device)) is None:
-        raise Refusal("INVALID_DEVICE", f"the program is not built for {device.core.selector}")
+    program.check_built(device)
     try:
-        return built.variable(raw.text(name)).reshape(-1).view(np.uint8)
+        return program.variable(raw.text(name), device).reshape(-1).view(np.uint8)
     except UnknownNameError as error:
         raise Refusal("INVALID_VALUE", str(error)) from None

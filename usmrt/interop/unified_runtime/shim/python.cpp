@@ -8,9 +8,8 @@
 
 #include <atomic>
 
-#include <unified-runtime/ur_api.h>
-
 #include "generated.h"
+#include "interface.h"
 #include "shim.h"
 
 PythonApi python;
@@ -115,7 +114,7 @@ void start(const void* tables) {
         dispatch = reinterpret_cast<Dispatch>(python.as_address(address));
         python.drop(address);
         // Registered after the drivers were loaded, so it runs before their destructors.
-        if (is_embedded) atexit(finish);
+        if (is_embedded && dispatch) atexit(finish);
     } else {
         fail("Python raised this");
         python.print_error(0);

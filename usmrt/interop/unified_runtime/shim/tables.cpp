@@ -2,9 +2,10 @@
 #include <stddef.h>
 #include <stdio.h>
 
-#include <unified-runtime/ur_ddi.h>
+#include <type_traits>
 
 #include "generated.h"
+#include "interface.h"
 #include "shim.h"
 
 #define FIELD(type, field, offset, size)                                            \
@@ -17,9 +18,16 @@ namespace {
 
 ur_dditable_t tables;
 
+// A struct that is passed by value goes on by its address.
+template <typename Argument>
+uint64_t word_of(const Argument& argument) {
+    if constexpr (std::is_class_v<Argument>) return (uint64_t)&argument;
+    else return (uint64_t)argument;
+}
+
 template <int index, bool is_cleanup, typename... Arguments>
 ur_result_t serve(Arguments... arguments) {
-    const uint64_t words[] = {(uint64_t)arguments...};
+    const uint64_t words[] = {word_of(arguments)...};
     return static_cast<ur_result_t>(call_python(&tables, index, words, is_cleanup));
 }
 
