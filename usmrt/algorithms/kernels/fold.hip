@@ -1,0 +1,221 @@
+// reduce and scan. Given: Element, Result, the type T of the arithmetic, combine(a, b), whether
+// it COMMUTES, and ROWS.
+//
+// Elements are combined in their order, so combine need not commute, and none is assumed to be
+// neutral. The grouping follows from the length and the chunk alone, never from timing or from an
+// address, which is why floats give the same bits on every run.
+
+// What some elements combine to, if there were any.
+struct Total {
+    T value;
+    bool exists;
+
+    __device__ T then(T next) const { return exists ? combine(value, next) : next; }
+    __device__ void append(T next) { *this = {then(next), true}; }
+};
+
+#if THREADS == 1
+
+template <class In> __device__ inline T fold_range(const In* in, Index at, Index end) {
+    constexpr int WIDTH = sizeof(T) == 1 ? 128 : sizeof(T) <= 4 ? 64 : 16;
+    T total = T(in[at++]);
+    if (COMMUTES && end - at >= WIDTH) {  // separate totals, which the compiler makes vectors of
+        T totals[WIDTH];
+        for (int k = 0; k < WIDTH; ++k) totals[k] = T(in[at + k]);
+        for (at += WIDTH; at + WIDTH <= end; at += WIDTH) {
+            for (int k = 0; k < WIDTH; ++k) totals[k] = combine(totals[k], T(in[at + k]));
+        }
+        for (int k = 0; k < WIDTH; ++k) total = combine(total, totals[k]);
+    }
+    for (; at < end; ++at) total = combine(total, T(in[at]));
+    return total;
+}
+
+__device__ inline void scan_range(const Element* in, Result* out, Index at, Index end, Total carry,
+                                  bool exclusive) {
+    // Short runs keep a large carry from swallowing small floats one at a time.
+    constexpr Index RUN = 1024;
+    while (at < end) {
+        Index stop = lesser(at + RUN, end);
+        T run = T(in[at]);
+        out[at] = Result(exclusive ? carry.value : carry.then(run));
+        for (++at; at < stop; ++at) {
+            T longer = combine(run, T(in[at]));
+            out[at] = Result(carry.then(exclusive ? run : longer));
+            run = longer;
+        }
+        carry.append(run);
+    }
+}
+
+#else
+
+// A warp works on ROWS rows at once. In a row, each lane has N neighbouring elements.
+// WHOLE says that all of them exist and are aligned. If not, the last element pads the rest.
+template <bool WHOLE, int N, class In>
+__device__ inline void load_rows(T (&items)[ROWS][N], const In* in, Index at, Index end) {
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+        Index first = at + (r * LANES + lane_index()) * N;
+        Pack<In, N> pack;
+        if (WHOLE) pack = *reinterpret_cast<const Pack<In, N>*>(in + first);
+#pragma unroll
+        for (int k = 0; k < N; ++k) {
+            items[r][k] = T(WHOLE ? pack.items[k] : in[lesser(first + k, end - 1)]);
+        }
+    }
+}
+
+// The result is in the first lane.
+template <bool WHOLE, class In> __device__ inline T fold_rows(const In* in, Index at, Index end) {
+    constexpr int N = PACK_LENGTH<In>;
+    T items[ROWS][N];
+    load_rows<WHOLE>(items, in, at, end);
+    int length = int(lesser(end - at, ROWS * LANES * N));
+    Total total = {};
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+        int left = length - (r * LANES + lane_index()) * N;  // from this lane's first element
+        T value = items[r][0];
+#pragma unroll
+        for (int k = 1; k < N; ++k) {
+            if (WHOLE || k < left) value = combine(value, items[r][k]);
+        }
+#pragma unroll
+        for (int distance = 1; distance < LANES; distance *= 2) {
+            T later = shuffle_down(value, distance);
+            if (WHOLE || distance * N < left) value = combine(value, later);
+        }
+        if (WHOLE || left > 0) total.append(value);
+    }
+    return total.value;
+}
+
+// The whole block calls this, and every thread gets the result.
+template <class In> __device__ inline T fold_range(const In* in, Index begin, Index end) {
+    constexpr int ROW = LANES * PACK_LENGTH<In>;
+    __shared__ T warp_totals[WARPS];
+    Index share = (end - begin + WARPS * ROW - 1) / (WARPS * ROW) * ROW;
+    Index at = begin + warp_index() * share, stop = lesser(at + share, end);
+    Total total = {};
+    if (holds_packs<PACK_LENGTH<In>>(in)) {
+#pragma unroll 1
+        for (; at + ROWS * ROW <= stop; at += ROWS * ROW) total.append(fold_rows<true>(in, at, stop));
+    }
+#pragma unroll 1
+    for (; at < stop; at += ROWS * ROW) total.append(fold_rows<false>(in, at, stop));
+    if (lane_index() == 0) warp_totals[warp_index()] = total.value;
+    __syncthreads();
+    T result = warp_totals[0];
+    for (int w = 1; w < WARPS && begin + w * share < end; ++w) {
+        result = combine(result, warp_totals[w]);
+    }
+    return result;
+}
+
+constexpr int SCAN_PACK = PACK_LENGTH<Result>;
+constexpr int SCAN_TILE = THREADS * ROWS * SCAN_PACK;
+
+// A tile is read before the barrier and written after it, so `out` may be `in`.
+template <bool WHOLE>
+__device__ inline void scan_tile(const Element* in, Result* out, Index tile, Index end, Total& carry,
+                                 bool exclusive, T (&warp_totals)[WARPS]) {
+    constexpr int N = SCAN_PACK;
+    int lane = lane_index(), warp = warp_index();
+    Index at = tile + warp * (ROWS * LANES * N);
+    T items[ROWS][N];
+    load_rows<WHOLE>(items, in, at, end);
+
+    T before[ROWS];  // all that precedes this lane's elements in the warp
+    Total in_warp = {};
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+#pragma unroll
+        for (int k = 1; k < N; ++k) items[r][k] = combine(items[r][k - 1], items[r][k]);
+        T value = items[r][N - 1];
+#pragma unroll
+        for (int distance = 1; distance < LANES; distance *= 2) {
+            T earlier = shuffle_up(value, distance);
+            if (lane >= distance) value = combine(earlier, value);
+        }
+        value = in_warp.then(value);
+        T previous = shuffle_up(value, 1);
+        before[r] = lane ? previous : in_warp.value;
+        in_warp = {shuffle(value, LANES - 1), true};
+    }
+    if (lane == 0) warp_totals[warp] = in_warp.value;
+    __syncthreads();
+
+    Total warp_prefix = carry;
+    T in_tile = warp_totals[0];
+#pragma unroll
+    for (int w = 1; w < WARPS; ++w) {
+        if (w == warp) warp_prefix.append(in_tile);
+        in_tile = combine(in_tile, warp_totals[w]);
+    }
+    carry.append(in_tile);
+
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+        Total prefix = warp_prefix;
+        if (r || lane) prefix.append(before[r]);
+        Index first = at + (r * LANES + lane) * N;
+        Pack<Result, N> pack;
+        T previous = prefix.value;
+#pragma unroll
+        for (int k = 0; k < N; ++k) {
+            T value = prefix.then(items[r][k]);
+            pack.items[k] = Result(exclusive ? previous : value);
+            previous = value;
+            if (!WHOLE && first + k < end) out[first + k] = pack.items[k];
+        }
+        if (WHOLE) *reinterpret_cast<Pack<Result, N>*>(out + first) = pack;
+    }
+}
+
+__device__ inline void scan_range(const Element* in, Result* out, Index at, Index end, Total carry,
+                                  bool exclusive) {
+    __shared__ T warp_totals[2][WARPS];  // used in turn, which saves a second barrier
+    int turn = 0;
+    if (holds_packs<SCAN_PACK>(in) && holds_packs<SCAN_PACK>(out)) {
+#pragma unroll 1
+        for (; at + SCAN_TILE <= end; at += SCAN_TILE, turn ^= 1) {
+            scan_tile<true>(in, out, at, end, carry, exclusive, warp_totals[turn]);
+        }
+    }
+#pragma unroll 1
+    for (; at < end; at += SCAN_TILE, turn ^= 1) {
+        scan_tile<false>(in, out, at, end, carry, exclusive, warp_totals[turn]);
+    }
+}
+
+#endif
+
+__global__ void __launch_bounds__(THREADS)
+    reduce_chunks(const Element* in, Index n, Index chunk, T* totals) {
+    T total = fold_range(in, chunk_begin(chunk), chunk_end(chunk, n));
+    if (threadIdx.x == 0) totals[blockIdx.x] = total;
+}
+
+template <class In> __device__ inline void reduce_in_block(const In* in, Index n, Total start, Result* out) {
+    if (n) start.append(fold_range(in, 0, n));
+    if (threadIdx.x == 0) *out = Result(start.value);
+}
+
+__global__ void __launch_bounds__(THREADS)
+    reduce_elements(const Element* in, Index n, T init, bool has_init, Result* out) {
+    reduce_in_block(in, n, {init, has_init}, out);
+}
+
+__global__ void __launch_bounds__(THREADS)
+    reduce_totals(const T* totals, Index n, T init, bool has_init, Result* out) {
+    reduce_in_block(totals, n, {init, has_init}, out);
+}
+
+__global__ void __launch_bounds__(THREADS)
+    scan_chunks(const Element* in, Index n, Index chunk, const T* totals, T init, bool has_init,
+                bool exclusive, Result* out) {
+    Total carry = {init, has_init};
+    if (blockIdx.x) carry.append(fold_range(totals, 0, blockIdx.x));
+    scan_range(in, out, chunk_begin(chunk), chunk_end(chunk, n), carry, exclusive);
+}

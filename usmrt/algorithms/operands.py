@@ -1,0 +1,89 @@
+"""Checking arrays, and standing in for those that a kernel cannot take."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from .. import ArgumentError, Array, Queue
+from .elements import DType
+
+
+def require_queue(q: object) -> None:
+    if not isinstance(q, Queue):
+        raise ArgumentError(f"the first argument must be a usmrt.Queue, not {type(q).__name__}")
+
+
+def require_array(name: str, array: object) -> None:
+    if not isinstance(array, Array):
+        raise ArgumentError(
+            f"{name} must be a usmrt.Array, not {type(array).__name__}; q.asarray copies data "
+            "into one, and usmrt.from_dlpack shares another library's memory"
+        )
+
+
+def require_flag(name: str, flag: object) -> None:
+    if not isinstance(flag, (bool, np.bool_)):
+        raise ArgumentError(f"{name} must be True or False, not {flag!r:.80}")
+
+
+def allocate_like(q: Queue, array: Array, shape: Any, dtype: DType) -> Array:
+    kind = array.kind
+    if kind == "device":
+        return q.malloc_device(shape, dtype)
+    return q.malloc_shared(shape, dtype) if kind == "shared" else q.malloc_host(shape, dtype)
+
+
+def is_plain(array: Array) -> bool:
+    """Whether the elements lie in C order with no gaps."""
+    step = array.dtype.itemsize
+    for extent, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
+        if stride != step and extent > 1:
+            return False
+        step *= extent
+    return True
+
+
+def staged(q: Queue, array: Array, depends_on: Any) -> Array:
+    """A contiguous copy in device memory."""
+    copy = q.malloc_device(array.shape, array.dtype)
+    q.copy(copy, array, depends_on=depends_on)
+    return copy
+
+
+def readable(q: Queue, array: Array, depends_on: Any) -> Array:
+    return array if is_plain(array) else staged(q, array, depends_on)
+
+
+def is_same(first: Array, second: Array) -> bool:
+    """Whether each element of one has exactly the bytes of that element of the other."""
+    return (
+        first.device_ptr == second.device_ptr
+        and first.dtype.itemsize == second.dtype.itemsize
+        and (
+            (first.shape, first.strides) == (second.shape, second.strides)
+            or (is_plain(first) and is_plain(second))
+        )
+    )
+
+
+def overlap(first: Array, second: Array) -> bool:
+    """Whether they share a byte. Two fields of one array of structs do not."""
+    if is_plain(first) and is_plain(second):
+        distance = second.device_ptr - first.device_ptr
+        return -second.nbytes < distance < first.nbytes and bool(first.nbytes and second.nbytes)
+    return bool(np.shares_memory(_outline(first), _outline(second)))
+
+
+def _outline(array: Array) -> Any:
+    """A NumPy array with the same addresses, which must never be read."""
+    interface = {
+        "version": 3,
+        "shape": array.shape,
+        "strides": array.strides,
+        "typestr": f"V{array.dtype.itemsize}",
+        "data": (array.device_ptr, True),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
