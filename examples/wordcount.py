@@ -1,12 +1,14 @@
-"""Counts the words of any files, in a shared-memory hash table that a kernel fills with atomics.
+"""Counts the words of UTF-8 files, in a shared-memory hash table that a kernel fills with atomics.
 
-A word is a run of bytes between ASCII white space. The result is checked against
+A word is a run of characters between white space. The result is checked against
 `collections.Counter`.
 """
 
 import argparse
+import re
 import sys
 import time
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -38,8 +40,19 @@ def words_in(table: np.ndarray, data: bytes) -> Counter[bytes]:
     return Counter({data[first - 1 : first - 1 + length]: count for first, length, count in used})
 
 
+def text_of(path: Path) -> bytes:
+    """UTF-8 in which equal words have equal bytes, and all white space is ASCII."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        problem = f"line {line} has the byte {error.object[error.start]:#04x}"
+        raise OSError(f"{path} is not UTF-8 text: {problem}. Save it as UTF-8.") from None
+    return re.sub(r"[^\S\0-\x7f]", " ", unicodedata.normalize("NFC", text)).encode()
+
+
 def printable(word: bytes) -> str:
-    text = word[:60].decode(errors="backslashreplace")
+    text = word.decode()[:60]
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -50,7 +63,7 @@ def main() -> int:
     options = parser.parse_args()
     sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        data = b"".join(path.read_bytes() + b"\n" for path in options.files)
+        data = b"".join(text_of(path) + b"\n" for path in options.files)
         q = usmrt.Queue()
         program = q.compile(KERNEL)
         program.struct("Slot")  # compiled now, so that the time below is the count's alone

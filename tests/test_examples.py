@@ -1,6 +1,5 @@
 """The main job, the graph search, and the command line, as a user runs them."""
 
-import random
 import subprocess
 import sys
 import sysconfig
@@ -26,7 +25,7 @@ def wordcount(*files):
 def test_wordcount_on_ten_megabytes_of_source():
     files, size = [], 0
     for path in sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py")):
-        if size < 10_000_000:
+        if size < 10_000_000 and path.read_bytes().isascii():
             files.append(path)
             size += path.stat().st_size
     assert size >= 10_000_000
@@ -49,9 +48,29 @@ def test_wordcount_on_odd_files(tmp_path, content, summary):
     assert f"words:      {summary}" in wordcount(tmp_path / "a file")
 
 
-def test_wordcount_on_a_binary_file_prints_no_control_bytes(tmp_path):
-    (tmp_path / "noise").write_bytes(random.Random(0).randbytes(300_000) + b" \x1b[2J" * 99)
-    assert "\x1b" not in wordcount(tmp_path / "noise", sys.executable)
+def test_wordcount_prints_no_control_characters(tmp_path):
+    (tmp_path / "log").write_bytes(b" \x1b[2J" * 99)
+    assert "99  \\x1b[2J" in wordcount(tmp_path / "log")
+
+
+def test_wordcount_sees_through_byte_order_marks_odd_spaces_and_split_accents(tmp_path):
+    (tmp_path / "marked").write_text(
+        "café\N{NO-BREAK SPACE}au cafe\N{COMBINING ACUTE ACCENT}", "utf-8-sig"
+    )
+    output = wordcount(tmp_path / "marked", tmp_path / "marked")
+    assert "4  café\n" in output
+    assert "words:      6 (2 distinct) in 28 bytes" in output
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cause"),
+    [("utf-16", "line 1 has the byte 0xff"), ("cp1252", "line 2 has the byte 0xe9")],
+)
+def test_wordcount_names_a_file_that_is_not_utf8(tmp_path, encoding, cause):
+    (tmp_path / "menu").write_text("tea\ncafé", encoding)
+    result = run(EXAMPLES / "wordcount.py", tmp_path / "menu")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert f"menu is not UTF-8 text: {cause}" in result.stderr
 
 
 def test_wordcount_names_a_missing_file(tmp_path):
