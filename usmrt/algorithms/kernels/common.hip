@@ -9,7 +9,9 @@ constexpr int WARPS = THREADS / LANES;
 
 __device__ inline Index lesser(Index a, Index b) { return a < b ? a : b; }
 __device__ inline Index chunk_begin(Index chunk) { return blockIdx.x * chunk; }
-__device__ inline Index chunk_end(Index chunk, Index n) { return lesser(chunk_begin(chunk) + chunk, n); }
+__device__ inline Index chunk_end(Index chunk, Index n) {
+    return lesser(chunk_begin(chunk) + chunk, n);
+}
 
 #if THREADS > 1
 
@@ -65,7 +67,8 @@ __device__ inline LaneMask earlier_lanes() { return (LaneMask(1) << lane_index()
 
 // Neighbouring elements that a thread moves with one instruction: 16 bytes, where they fit.
 template <class V> constexpr int PACK_LENGTH = 16 % sizeof(V) ? 1 : 16 / sizeof(V);
-template <class V, int N> struct alignas(N > 1 || sizeof(V) == 16 ? N * sizeof(V) : alignof(V)) Pack {
+template <class V, int N>
+struct alignas(N > 1 || sizeof(V) == 16 ? N * sizeof(V) : alignof(V)) Pack {
     V items[N];
 };
 template <int N, class V> __device__ inline bool holds_packs(const V* address) {

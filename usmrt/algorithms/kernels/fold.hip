@@ -100,7 +100,9 @@ template <class In> __device__ inline T fold_range(const In* in, Index begin, In
     Total total = {};
     if (holds_packs<PACK_LENGTH<In>>(in)) {
 #pragma unroll 1
-        for (; at + ROWS * ROW <= stop; at += ROWS * ROW) total.append(fold_rows<true>(in, at, stop));
+        for (; at + ROWS * ROW <= stop; at += ROWS * ROW) {
+            total.append(fold_rows<true>(in, at, stop));
+        }
     }
 #pragma unroll 1
     for (; at < stop; at += ROWS * ROW) total.append(fold_rows<false>(in, at, stop));
@@ -118,8 +120,8 @@ constexpr int SCAN_TILE = THREADS * ROWS * SCAN_PACK;
 
 // A tile is read before the barrier and written after it, so `out` may be `in`.
 template <bool WHOLE>
-__device__ inline void scan_tile(const Element* in, Result* out, Index tile, Index end, Total& carry,
-                                 bool exclusive, T (&warp_totals)[WARPS]) {
+__device__ inline void scan_tile(const Element* in, Result* out, Index tile, Index end,
+                                 Total& carry, bool exclusive, T (&warp_totals)[WARPS]) {
     constexpr int N = SCAN_PACK;
     int lane = lane_index(), warp = warp_index();
     Index at = tile + warp * (ROWS * LANES * N);
@@ -197,7 +199,8 @@ __global__ void __launch_bounds__(THREADS)
     if (threadIdx.x == 0) totals[blockIdx.x] = total;
 }
 
-template <class In> __device__ inline void reduce_in_block(const In* in, Index n, Total start, Result* out) {
+template <class In>
+__device__ inline void reduce_in_block(const In* in, Index n, Total start, Result* out) {
     if (n) start.append(fold_range(in, 0, n));
     if (threadIdx.x == 0) *out = Result(start.value);
 }

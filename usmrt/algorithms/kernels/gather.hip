@@ -2,14 +2,16 @@
 // Given: Word, which divides a value's size and address.
 
 __global__ void __launch_bounds__(THREADS) number_rows(Index* rows, Index n, Index chunk) {
-    for (Index at = chunk_begin(chunk) + threadIdx.x, end = chunk_end(chunk, n); at < end; at += THREADS) {
-        rows[at] = at;
-    }
+    Index end = chunk_end(chunk, n);
+    for (Index at = chunk_begin(chunk) + threadIdx.x; at < end; at += THREADS) rows[at] = at;
 }
 
+// A row has `width` words, and all of them together have n.
 __global__ void __launch_bounds__(THREADS)
-    gather_rows(const void* in, const Index* rows, Index width, Index words, Index chunk, void* out) {
-    for (Index at = chunk_begin(chunk) + threadIdx.x, end = chunk_end(chunk, words); at < end; at += THREADS) {
-        static_cast<Word*>(out)[at] = static_cast<const Word*>(in)[rows[at / width] * width + at % width];
+    gather_rows(const void* in, const Index* rows, Index width, Index n, Index chunk, void* out) {
+    Index end = chunk_end(chunk, n);
+    for (Index at = chunk_begin(chunk) + threadIdx.x; at < end; at += THREADS) {
+        Index source = rows[at / width] * width + at % width;
+        static_cast<Word*>(out)[at] = static_cast<const Word*>(in)[source];
     }
 }

@@ -17,7 +17,9 @@ __device__ inline Index for_each_selected(const Element* in, Index n, Index chun
     for (Index end = lesser(at + chunk / WARPS, n); at < end; at += UNROLLED * LANES) {
         Element items[UNROLLED];
 #pragma unroll
-        for (int r = 0; r < UNROLLED; ++r) items[r] = in[lesser(at + r * LANES + lane_index(), end - 1)];
+        for (int r = 0; r < UNROLLED; ++r) {
+            items[r] = in[lesser(at + r * LANES + lane_index(), end - 1)];
+        }
 #pragma unroll
         for (int r = 0; r < UNROLLED; ++r) {
             bool is_selected = at + r * LANES + lane_index() < end && holds(T(items[r]));
