@@ -10,6 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Protocol
 
 from .errors import DeviceError
@@ -64,6 +65,16 @@ class DeviceInfo:
     mirrors_by_default: bool = False  # MIRRORED_MEMORY has been seen to work on this platform
     dlpack_device_type: int = 1
     remarks: tuple[str, ...] = ()  # shown by `usmrt devices`
+    # A page that leaves under a running kernel costs it only time, so small arrays may share one.
+    atomics_survive_migration: bool = False
+
+
+class AtomicsNeed(IntEnum):
+    """What a kernel's atomics need of managed memory. With any need, pinned memory loses them."""
+
+    NOTHING = 0
+    PREFETCH = 1  # or else coarse grain
+    COARSE_GRAIN = 2
 
 
 class Function(NamedTuple):
@@ -72,6 +83,7 @@ class Function(NamedTuple):
     handle: int
     max_block_size: int  # with launch bounds and register use counted
     static_shared: int
+    atomics_need: AtomicsNeed = AtomicsNeed.NOTHING
 
 
 class Launch(NamedTuple):
@@ -151,6 +163,7 @@ class Unavailable(Exception):
 
     reason: str
     searched: list[str] = field(default_factory=list)  # each place tried, and what was there
+    has_hardware: bool = False  # there is such a GPU, so the user would want to know
 
     def __str__(self) -> str:
         return self.reason

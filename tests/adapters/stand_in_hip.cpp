@@ -30,6 +30,13 @@ hipError_t hipDeviceTotalMem(size_t* size, hipDevice_t) {
 }
 
 hipError_t hipSetDevice(int) { return hipSuccess; }
+hipError_t hipDeviceGetLimit(size_t*, hipLimit_t) { return hipErrorUnsupportedLimit; }
+
+hipError_t hipExtGetLinkTypeAndHopCount(int, int, uint32_t* type, uint32_t* hops) {
+    *type = 2;  // PCIe
+    *hops = 1;
+    return hipSuccess;
+}
 
 // ROCm 5.6 to 6.0 move the wrong bytes when left to infer the direction. Later ones would record
 // a device-to-device node as a kernel, though it may be of host memory.

@@ -104,9 +104,11 @@ def test_devices_are_read_by_each_versions_layout(stand_in, major):
     assert (card.architecture, card.warp_size) == ("gfx90a:sramecc+:xnack-", 64)
     assert integrated.architecture == "gfx942:sramecc+:xnack+"
     assert card.capabilities - integrated.capabilities == {MANAGED_MEMORY}
-    assert integrated.capabilities - card.capabilities == {HOST_ATOMICS}
+    assert HOST_ATOMICS in integrated.capabilities & card.capabilities
     assert (GRAPHS in card.capabilities) == (MIRRORED_MEMORY in card.capabilities) == (major == 7)
-    assert not card.mirrors_by_default and card.remarks == ()
+    assert not (card.mirrors_by_default or integrated.mirrors_by_default)
+    assert "by compare-and-swap" in card.remarks[0] and "amd:1 must reach it" in card.remarks[1]
+    assert len(integrated.remarks) == 1 and "kept by the hardware" in integrated.remarks[0]
     assert BLOCKING_TRANSFERS in card.capabilities
 
 

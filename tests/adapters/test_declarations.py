@@ -38,7 +38,7 @@ CONSTANTS = [
     for group in (api.Status, api.Attribute, api.MemoryAdvice, api.Constant)
     for item in group.__members__.items()
 ]
-NOT_IN_ROCM_5 = {"hipDeviceAttributeVirtualMemoryManagementSupported"}
+NOT_IN_ROCM_5 = {"hipDeviceAttributeVirtualMemoryManagementSupported", "hipLimitStackSize"}
 
 
 def errors(include, lines):
@@ -166,6 +166,7 @@ CUDA_NAMES = {
     "hipErrorDeinitialized": "CUDA_ERROR_DEINITIALIZED",
     "hipErrorInvalidConfiguration": None,
     "hipErrorNoDevice": "CUDA_ERROR_NO_DEVICE",
+    "hipErrorInvalidDevice": "CUDA_ERROR_INVALID_DEVICE",
     "hipErrorNotFound": "CUDA_ERROR_NOT_FOUND",
     "hipErrorNotReady": "CUDA_ERROR_NOT_READY",
     "hipErrorIllegalAddress": "CUDA_ERROR_ILLEGAL_ADDRESS",
@@ -181,6 +182,9 @@ CUDA_NAMES = {
     "hipMemAdviseUnsetPreferredLocation": "CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION",
     "hipMemAdviseSetAccessedBy": "CU_MEM_ADVISE_SET_ACCESSED_BY",
     "hipMemAdviseUnsetAccessedBy": "CU_MEM_ADVISE_UNSET_ACCESSED_BY",
+    "hipMemAdviseSetCoarseGrain": None,
+    "hipMemAdviseUnsetCoarseGrain": None,
+    "hipLimitStackSize": "CU_LIMIT_STACK_SIZE",
     "hipCpuDeviceId": "CU_DEVICE_CPU",
     "hipEventDefault": "CU_EVENT_DEFAULT",
     "hipEventDisableTiming": "CU_EVENT_DISABLE_TIMING",

@@ -44,16 +44,29 @@ class Elf:
             (name, kind, link, b"" if kind == _NO_BITS else piece(data, at, size, "a section"))
             for name, kind, _, _, at, size, link, *_ in _SECTION.iter_unpack(table)
         ]
+        self._addresses = [entry[3] for entry in _SECTION.iter_unpack(table)]
         names = self._sections[names_index][3]
         self.sections = {_text(names, name): contents for name, _, _, contents in self._sections}
 
     def symbols(self) -> Iterator[Symbol]:
         """Those that the file defines."""
+        return (symbol for symbol, _, _ in self._definitions())
+
+    def functions(self) -> Iterator[tuple[str, bytes]]:
+        """Each one's name and machine code."""
+        for symbol, section, address in set(self._definitions()):
+            if symbol.kind == FUNCTION and section < len(self._sections):
+                start = address - self._addresses[section]
+                yield symbol.name, self._sections[section][3][start : start + symbol.size]
+
+    def _definitions(self) -> Iterator[tuple[Symbol, int, int]]:
+        """Each symbol with its section and its address."""
         for _, kind, link, table in self._sections:
             entries = _SYMBOL.iter_unpack(table) if kind in _SYMBOL_TABLES else ()
-            for name, info, other, section, _, size in entries:
+            for name, info, other, section, address, size in entries:
                 if section:
-                    yield Symbol(_text(self._sections[link][3], name), info & 15, other, size)
+                    text = _text(self._sections[link][3], name)
+                    yield Symbol(text, info & 15, other, size), section, address
 
     def notes(self, owner: bytes, wanted_type: int) -> Iterator[bytes]:
         for _, kind, _, notes in self._sections:

@@ -181,10 +181,11 @@ class HipAdapter(Adapter):
 
     def create_stream(self, device: int) -> int:
         self._activate(device)
-        flags = Constant.hipStreamNonBlocking
-        return self._driver.query(
-            "hipStreamCreateWithFlags", "hipStream_t", flags, subject=f"device {device}"
-        )
+        flags, subject = Constant.hipStreamNonBlocking, f"device {device}"
+        if priority := self._platform.stream_priority(device):
+            call = "hipStreamCreateWithPriority"
+            return self._driver.query(call, "hipStream_t", flags, priority, subject=subject)
+        return self._driver.query("hipStreamCreateWithFlags", "hipStream_t", flags, subject=subject)
 
     def destroy_stream(self, device: int, stream: int) -> None:
         self._driver.release(device, "hipStreamDestroy", stream)
@@ -326,7 +327,8 @@ class HipAdapter(Adapter):
         if status:
             subject += f" with {dynamic_shared} bytes of dynamic shared memory"
             raise self._driver.error(status, "hipFuncSetAttribute", subject)
-        return Function(handle, max_block_size, static_shared)
+        need = self._platform.atomics_need(device, self._module_code[module], symbol)
+        return Function(handle, max_block_size, static_shared, need)
 
     def variable(self, device: int, module: int, symbol: str) -> tuple[int, int]:
         self._activate(device)

@@ -29,6 +29,7 @@ class Status(IntEnum):
     hipErrorDeinitialized = 4
     hipErrorInvalidConfiguration = 9
     hipErrorNoDevice = 100
+    hipErrorInvalidDevice = 101
     hipErrorNotFound = 500
     hipErrorNotReady = 600
     hipErrorIllegalAddress = 700
@@ -79,6 +80,8 @@ class MemoryAdvice(IntEnum):
     hipMemAdviseUnsetPreferredLocation = 4
     hipMemAdviseSetAccessedBy = 5
     hipMemAdviseUnsetAccessedBy = 6
+    hipMemAdviseSetCoarseGrain = 100
+    hipMemAdviseUnsetCoarseGrain = 101
 
 
 class Constant(IntEnum):
@@ -91,6 +94,7 @@ class Constant(IntEnum):
     hipHostRegisterPortable = 1
     hipHostRegisterMapped = 2
     hipLimitMallocHeapSize = 2
+    hipLimitStackSize = 0
     hipMemAccessFlagsProtReadWrite = 3
     hipMemAllocationGranularityMinimum = 0
     hipMemAllocationTypePinned = 1
@@ -190,6 +194,8 @@ FUNCTIONS = {
     "hipGetDeviceProperties": Entry("hipDeviceProp_tR0000*, int", "old properties"),
     "hipGetDevicePropertiesR0600": Entry("hipDeviceProp_tR0600*, int", "properties", since=6),
     "hipDeviceSetLimit": Entry("hipLimit_t, size_t", "heap"),
+    "hipDeviceGetLimit": Entry("size_t*, hipLimit_t", "limits"),
+    "hipExtGetLinkTypeAndHopCount": Entry("int, int, uint32_t*, uint32_t*", "links"),
     "hipDeviceCanAccessPeer": Entry("int*, int, int", "peers"),
     "hipDeviceEnablePeerAccess": Entry("int, unsigned", "peers"),
     # Memory
@@ -228,6 +234,7 @@ FUNCTIONS = {
     "hipHostUnregister": Entry("address", "mirrors"),
     # Streams and events
     "hipStreamCreateWithFlags": Entry("hipStream_t*, unsigned"),
+    "hipStreamCreateWithPriority": Entry("hipStream_t*, unsigned, int", "priorities"),
     "hipStreamDestroy": Entry("hipStream_t"),
     "hipStreamWaitEvent": Entry("hipStream_t, hipEvent_t, unsigned"),
     "hipEventCreateWithFlags": Entry("hipEvent_t*, unsigned"),

@@ -2,6 +2,8 @@
 #pragma once
 #pragma clang system_header
 #include <usmrt/c_library.h>
+#include <usmrt/atomics.h>
+#include <usmrt/corrections.h>
 
 #ifndef offsetof
 #define offsetof(type, member) __builtin_offsetof(type, member)

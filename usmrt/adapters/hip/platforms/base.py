@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from ....adapter import DeviceInfo, Toolchain
+from ....adapter import AtomicsNeed, DeviceInfo, Toolchain
 from ....errors import DeviceError
 from ..api import Api, Attribute, Constant, Status
 
@@ -51,6 +51,14 @@ class Platform(ABC):
         Asked once, after hipSetDevice has succeeded for the device.
         """
         return self.api.hipSetDevice, device
+
+    def stream_priority(self, device: int) -> int:
+        """For the next stream. 0 is the normal one."""
+        return 0
+
+    def atomics_need(self, device: int, code: bytes, symbol: str) -> AtomicsNeed:
+        """Of a kernel in code that the driver has loaded."""
+        return AtomicsNeed.NOTHING
 
     def prepare_function(self, function: int, dynamic_shared: int) -> int:
         """Readies a kernel for that much dynamic shared memory, and gives a status."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,8 @@ from .....adapter import (
     BLOCKING_TRANSFERS,
     GRAPHS,
     HOST_ATOMICS,
+    MANAGED_MEMORY,
+    AtomicsNeed,
     DeviceInfo,
     Toolchain,
     Unavailable,
@@ -18,6 +20,8 @@ from .....errors import DeviceError
 from ... import api
 from ...library import Library
 from ..base import Platform
+from .atomics import Machine
+from .queues import HardwareQueues
 from .toolchain import Hiprtc
 
 _FIRST_WITH_GRAPHS = (5, 6)  # known to take a hipFunction_t in a kernel node
@@ -25,6 +29,11 @@ _FIRST_TO_INFER_PITCHED_COPIES = (6, 1)
 _MOST_GRAPH_UPDATES = 1024
 _MIGRATION_UNIT = 2 << 20  # a CPU fault can bring back a page's neighbours too; err large
 _DLPACK_ROCM = 10
+_XGMI = 4  # HSA_AMD_LINK_INFO_TYPE_XGMI
+
+# Only a kernel that recurses or calls through a pointer has such a stack. HIP's default holds a
+# few frames. The larger size is what LLVM assumed before it left the choice to the runtime.
+_HIPS_STACK_BYTES, _STACK_BYTES = 1024, 16384
 
 
 class AmdPlatform(Platform):
@@ -33,8 +42,11 @@ class AmdPlatform(Platform):
     def __init__(self, library: Library, searched: Sequence[str] = ()) -> None:
         self.location = library.file("hipInit")
         self.searched = searched
+        self._queues = HardwareQueues(library)
+        self._machines: dict[int, Machine] = {}
         try:
-            self.version = _version(library)
+            with self._queues.starting():
+                self.version = _version(library)  # which starts the runtime
             if self.version[0] < api.OLDEST_MAJOR:
                 raise api.MissingSymbolsError(f"it is HIP {self.version[0]}.{self.version[1]}")
             super().__init__(api.Api.from_library(library, self.version[0]))
@@ -48,33 +60,77 @@ class AmdPlatform(Platform):
 
     def describe(self, device: int, info: DeviceInfo) -> DeviceInfo:
         major, minor = self.version
+        machine = self._machines[device] = self._machine(device, info)
         remarks = []
         withheld = set()
         if major > api.NEWEST_MAJOR:
             remarks.append(f"HIP {major}.{minor} is unknown, and is used as {api.NEWEST_MAJOR} is")
         if self.version < _FIRST_WITH_GRAPHS:
             withheld.add(GRAPHS)
-        # The attribute means PCIe's atomics, which are only add, exchange and compare-and-swap.
-        if not self.has_attribute(device, api.Attribute.hipDeviceAttributeIntegrated):
-            withheld.add(HOST_ATOMICS)
+        added = {BLOCKING_TRANSFERS}
+        (added if machine.keeps_host_atomics else withheld).add(HOST_ATOMICS)
         return replace(
             info,
-            capabilities=(info.capabilities - withheld) | {BLOCKING_TRANSFERS},
+            capabilities=(info.capabilities - withheld) | added,
             architecture=self._target(device),
             max_grid_threads=2**32 - 1,
             page_size=_MIGRATION_UNIT,
             dlpack_device_type=_DLPACK_ROCM,
-            remarks=tuple(remarks),
+            remarks=(*remarks, *machine.remarks()),
+            atomics_survive_migration=machine.keeps_host_atomics,
         )
 
     def toolchain(self, device: int, check: bool) -> Toolchain:
         return Hiprtc(self._target(device), self.location)
+
+    def activation(self, device: int) -> tuple[Callable[[int], int], int]:
+        size, limit = self.api.ffi.new("size_t*"), api.Constant.hipLimitStackSize
+        if self.api.has("heap") and self.api.has("limits"):
+            self.api.hipDeviceGetLimit(size, limit)
+        if size[0] == _HIPS_STACK_BYTES:  # or else another library has chosen
+            self.api.hipDeviceSetLimit(limit, _STACK_BYTES)
+        return super().activation(device)
+
+    def stream_priority(self, device: int) -> int:
+        return self._queues.next_priority(device) if self.api.has("priorities") else 0
+
+    def atomics_need(self, device: int, code: bytes, symbol: str) -> AtomicsNeed:
+        try:
+            return self._machines[device].need_of(code, symbol)
+        except OSError:  # it has what looks like an atomic, and there is no way to read it
+            return AtomicsNeed.PREFETCH
 
     def can_update_graph(self, changes_kernel: bool, updates_so_far: int) -> bool:
         # A launch in flight has its own copy of the node, so an update leaves it alone. But a new
         # kernel is checked against the old one's limits, and each update takes room for its
         # arguments that is only given back with the graph.
         return not changes_kernel and updates_so_far < _MOST_GRAPH_UPDATES
+
+    def _machine(self, device: int, info: DeviceInfo) -> Machine:
+        target = self._target(device)
+        is_integrated = self.has_attribute(device, api.Attribute.hipDeviceAttributeIntegrated)
+        # With XNACK, another GPU can fault on a page, and so need not have it in reach.
+        migrates_for_all = MANAGED_MEMORY in info.capabilities and "xnack+" not in target
+        return Machine(
+            processor=target.partition(":")[0],
+            is_integrated=is_integrated,
+            # ROCm 5 cannot say. Nearly every machine has them.
+            has_pcie_atomics=HOST_ATOMICS in info.capabilities or self.version < (6, 0),
+            unlinked_peers=self._unlinked(device) if migrates_for_all and not is_integrated else (),
+        )
+
+    def _unlinked(self, device: int) -> tuple[int, ...]:
+        count = self.api.ffi.new("int*")
+        self.api.hipGetDeviceCount(count)
+        peers = (peer for peer in range(count[0]) if peer != device)
+        return tuple(peer for peer in peers if not self._is_linked(device, peer))
+
+    def _is_linked(self, device: int, peer: int) -> bool:
+        if not self.api.has("links"):
+            return False
+        kind, hops = self.api.ffi.new("uint32_t*"), self.api.ffi.new("uint32_t*")
+        status = self.api.hipExtGetLinkTypeAndHopCount(device, peer, kind, hops)
+        return bool(not status and kind[0] == _XGMI)
 
     def _target(self, device: int) -> str:
         """With its modes, as in "gfx90a:sramecc+:xnack-"."""

@@ -34,6 +34,10 @@ class Hiprtc:
         return f"hiprtc {library} {self._target} {appended} {rtc.own_identity('amd')}"
 
     @property
+    def description(self) -> str:
+        return f"hiprtc ({os.path.realpath(self._library)})"
+
+    @property
     def macros(self) -> Mapping[str, str]:
         processor = self._target.partition(":")[0]
         family = processor[:-2].upper()  # the last two digits name a chip within it

@@ -1,0 +1,109 @@
+"""Which atomics a machine can lose, and whether a kernel's machine code has any of them.
+
+The facts are from "Hardware atomics operation support" in AMD's ROCm documentation, and from
+Linux's kfd_svm.c. What usmrt compiles has no such atomics (see language/amd/usmrt/atomics.h),
+unless it asks for them or holds assembly. A code object from elsewhere usually has.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from .....adapter import AtomicsNeed
+from .....support.elf import Elf
+from .disassembler import Disassembler
+
+# These do what PCIe lacks as a load and a store, so no atomic of device scope is lost.
+_SELF_SUFFICIENT = re.compile(r"gfx(94[02]|950|12\w\w)")
+
+_ATOMIC = re.compile(r"(?:global|flat|buffer)_atomic_(\w+)")
+_KNOWN_TO_PCIE = re.compile(r"(add|swap|cmpswap)(_x2|_[bu]32|_[bu]64)?")
+_FLOATING = re.compile(r"^f|_b?f(16|32|64)$")
+
+# In gfx9 to gfx11, the top six bits of the FLAT and MUBUF encodings. Their atomics' opcodes, in
+# bits 18 to 24, come after those of the loads and stores.
+_MEMORY_ENCODINGS = (0b110111, 0b111000)
+_FIRST_ATOMIC_OPCODE = 48
+
+
+@dataclass(frozen=True)
+class Machine:
+    """One GPU, and how it is joined to the rest."""
+
+    processor: str
+    is_integrated: bool
+    has_pcie_atomics: bool
+    unlinked_peers: tuple[int, ...]  # GPUs whose access keeps managed pages on the host
+
+    @property
+    def is_self_sufficient(self) -> bool:
+        return bool(_SELF_SUFFICIENT.fullmatch(self.processor))
+
+    @property
+    def keeps_host_atomics(self) -> bool:
+        """Of those that usmrt compiles."""
+        return self.has_pcie_atomics or self.is_integrated or self.is_self_sufficient
+
+    def remarks(self) -> Iterator[str]:
+        if self.is_self_sufficient:
+            yield "atomics: kept by the hardware; at system scope, by compare-and-swap"
+        elif self.keeps_host_atomics:
+            yield "atomics: kept on any memory, by compare-and-swap where the hardware's are lost"
+        else:
+            yield (
+                "atomics: the bus has none, so they are lost on host memory; "
+                "on shared memory they are kept by the prefetch and by coarse grain"
+            )
+        if self.unlinked_peers:
+            peers = ", ".join(f"amd:{peer}" for peer in self.unlinked_peers)
+            yield (
+                f"shared memory stays on the host, and is slow, since {peers} must reach it too "
+                "and has no XGMI link; HIP_VISIBLE_DEVICES can hide a GPU"
+            )
+
+    def need_of(self, code: bytes, kernel: str) -> AtomicsNeed:
+        """The most that any atomic in a kernel, or in a function that it may call, needs."""
+        if self.is_self_sufficient or not code.startswith(b"\x7fELF"):
+            return AtomicsNeed.NOTHING
+        elf = Elf(code)
+        names = {symbol.name for symbol in elf.symbols()}
+        return max(
+            (
+                self._need_of_function(body)
+                for name, body in elf.functions()
+                # The device library's atomics are on its own heap and buffers.
+                if name == kernel or not (f"{name}.kd" in names or "__ockl_" in name)
+            ),
+            default=AtomicsNeed.NOTHING,
+        )
+
+    def _need_of_function(self, body: bytes) -> AtomicsNeed:
+        words = np.frombuffer(body, "<u4", len(body) // 4)
+        may_be_atomic = np.isin(words >> 26, _MEMORY_ENCODINGS)
+        may_be_atomic &= (words >> 18 & 127) >= _FIRST_ATOMIC_OPCODE
+        if not may_be_atomic.any():
+            return AtomicsNeed.NOTHING
+        with closing(Disassembler(self.processor, body)) as disassembler:
+            offsets = (4 * np.flatnonzero(may_be_atomic)).tolist()
+            suspects = {at: need for at in offsets if (need := self._need(disassembler.at(at)[0]))}
+            # A constant may look like an atomic, so each suspect must start an instruction.
+            found, offset, last = AtomicsNeed.NOTHING, 0, max(suspects, default=-1)
+            while offset <= last:
+                found = max(found, suspects.get(offset, found))
+                offset += disassembler.at(offset)[1]
+            return found
+
+    def _need(self, instruction: str) -> AtomicsNeed:
+        atomic = _ATOMIC.match(instruction)
+        if atomic is None:
+            return AtomicsNeed.NOTHING
+        if _FLOATING.search(atomic[1]):
+            return AtomicsNeed.COARSE_GRAIN
+        if self.is_integrated or (self.has_pcie_atomics and _KNOWN_TO_PCIE.fullmatch(atomic[1])):
+            return AtomicsNeed.NOTHING
+        return AtomicsNeed.COARSE_GRAIN if self.unlinked_peers else AtomicsNeed.PREFETCH
