@@ -15,6 +15,7 @@ from .errors import (
     KernelError,
     LaunchError,
     PointerError,
+    UnusableGpuWarning,
 )
 from .graph import Graph, Node
 from .interop.exchange import from_dlpack
@@ -47,6 +48,7 @@ __all__ = [
     "PointerError",
     "Program",
     "Queue",
+    "UnusableGpuWarning",
     "devices",
     "from_dlpack",
     "local_device",

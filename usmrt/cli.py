@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 
 from . import __version__
-from .adapter import Unavailable
+from .adapter import KERNELS, Unavailable
 from .context import default_migration
-from .device import Device, load_platform, platform_names
+from .device import Device, adapter_of, index_of, info_of, load_platform, platform_names
 from .errors import Error
 from .support.native import extension
 
@@ -57,7 +57,7 @@ def _list_devices() -> int:
 
 
 def _describe(device: Device) -> str:
-    info = device._info
+    info = info_of(device)
     lines = [
         f"{device.selector}: {info.name}"
         + (f" ({info.architecture})" if info.architecture else ""),
@@ -66,6 +66,19 @@ def _describe(device: Device) -> str:
         f"blocks of up to {info.max_block_size} threads and {info.max_shared_memory} shared bytes",
         f"capabilities: {', '.join(sorted(info.capabilities))}",
         f"migration: {default_migration([device])}",
+        *_compiler(device),
         *info.remarks,
     ]
     return "\n  ".join(lines)
+
+
+def _compiler(device: Device) -> list[str]:
+    """A line that names the device's compiler, or says what to install."""
+    if KERNELS not in device.capabilities:
+        return []
+    try:
+        toolchain = adapter_of(device).toolchain(index_of(device), False)
+        description = getattr(toolchain, "description", None)
+    except Error as error:
+        description = f"none. {error}"
+    return [f"compiler: {description}"] if description else []

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 from .adapter import Adapter, DeviceInfo, Unavailable
-from .errors import ArgumentError, DeviceError, Error
+from .errors import ArgumentError, DeviceError, Error, UnusableGpuWarning
 from .support import process, settings
 
 _BUILT_IN = ("amd", "nvidia", "cpu")  # best first
 _lock = threading.RLock()
 _loaded: dict[str, list[Device] | Unavailable] = {}
+_warned_of: set[str] = set()
 
 
 class Device:
@@ -137,7 +139,7 @@ def _load_built_in(name: str) -> list[Device] | Unavailable:
     except Unavailable as problem:
         return problem
     except DeviceError as error:
-        return Unavailable(str(error))
+        return Unavailable(str(error), has_hardware=True)  # its driver did start
 
 
 def _load_plug_in(name: str) -> list[Device] | Unavailable:
@@ -169,9 +171,29 @@ def _devices_on(name: str) -> list[Device]:
 def _best() -> Device:
     for name in _BUILT_IN:
         if found := _devices_on(name):
+            if name == "cpu":
+                _warn_of_unusable_gpus()
             return found[0]
     reasons = "; ".join(f"{name}: {load_platform(name)}" for name in _BUILT_IN)
     raise DeviceError(f"there is no usable device ({reasons})")
+
+
+def _warn_of_unusable_gpus() -> None:
+    with _lock:
+        problems = {
+            name: loaded
+            for name, loaded in _loaded.items()
+            if isinstance(loaded, Unavailable) and loaded.has_hardware and name not in _warned_of
+        }
+        _warned_of.update(problems)
+    if problems:
+        reasons = "; ".join(f"{name}: {problem}" for name, problem in problems.items())
+        warnings.warn(
+            f"this machine has a GPU that cannot be used, so the default device is the CPU "
+            f"({reasons}). `usmrt devices` says more, and USMRT_DEVICE=cpu ends this warning",
+            UnusableGpuWarning,
+            stacklevel=4,
+        )
 
 
 def _select(selector: str) -> Device:

@@ -51,5 +51,9 @@ class ExchangeError(Error, BufferError):
     """An array cannot be exported to another library, or imported from one, as was asked."""
 
 
+class UnusableGpuWarning(RuntimeWarning):
+    """The default device is the CPU, although the machine has a GPU."""
+
+
 class HostAtomicsWarning(RuntimeWarning):
     """A kernel uses atomics on host memory, where this device may lose them."""

@@ -14,6 +14,7 @@ _PARTS = {
     "hip-newest": "the declarations of the newest ROCm",
     "rocm": "AMD's runtime and hiprtc",
     "cuda": "NVRTC and cuda.h",
+    "cuda12": "NVRTC 12",
 }
 
 

@@ -161,6 +161,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     switch (attribute) {
         case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: return give(value, device == 0);
         case CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED: return give(value, device == 1);
+        case CU_DEVICE_ATTRIBUTE_INTEGRATED: return give(value, setting("STAND_IN_INTEGRATED", 0));
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 9);
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, 0);
         case CU_DEVICE_ATTRIBUTE_MAX_PITCH: return give(value, max_pitch);

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import usmrt
 from usmrt.adapter import (
     HOST,
     HOST_ATOMICS,
@@ -25,6 +26,7 @@ from usmrt.adapter import (
 from usmrt.adapters import hip
 from usmrt.adapters.hip.platforms import nvidia
 from usmrt.adapters.hip.platforms.nvidia import copies
+from usmrt.device import devices_of
 from usmrt.errors import AllocationError, DeviceError, KernelError, PointerError
 
 MIB = 1 << 20
@@ -100,6 +102,15 @@ def test_unusable_driver_says_why(calls, driver, monkeypatch, variable, value, r
     with pytest.raises(Unavailable, match=reason) as failure:
         hip.load("nvidia")
     assert str(driver) in failure.value.searched[-1]
+    assert failure.value.has_hardware or value == "100"
+
+
+@pytest.mark.parametrize(("is_integrated", "migration"), [("0", "runtime"), ("1", "none")])
+def test_an_integrated_gpu_keeps_one_copy(calls, monkeypatch, is_integrated, migration):
+    monkeypatch.setenv("STAND_IN_INTEGRATED", is_integrated)
+    without_managed_memory = devices_of(hip.load("nvidia"))[1]
+    with usmrt.Context(without_managed_memory) as context:
+        assert context.migration == migration
 
 
 def test_managed_memory_is_prefetched_before_the_kernel(adapter, calls):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import struct
-import sys
 from pathlib import Path
 
 import pytest
@@ -182,25 +181,3 @@ def test_stated_macros_are_the_compilers(toolchain):
 def test_identity_tells_targets_apart(toolchain_for):
     targets = ("sm_80", "sm_90", "gfx90a:xnack+", "gfx90a:xnack-", "gfx942:xnack-")
     assert len({toolchain_for(target).identity for target in targets}) == len(targets)
-
-
-def test_nvrtc_is_chosen_to_suit_the_driver(tmp_path, monkeypatch):
-    for path in nvidia._WHEELS.values():
-        (tmp_path / path).parent.mkdir(parents=True)
-        (tmp_path / path).touch()
-    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    monkeypatch.setattr(nvidia, "_find_library", nvidia._find_library.__wrapped__)
-    for driver, library in ((12, "libnvrtc.so.12"), (13, "libnvrtc.so.13"), (14, "libnvrtc.so.13")):
-        assert library in nvidia.Nvrtc(90, driver).identity
-    with pytest.raises(CompileError, match="cannot load nvrtc"):
-        nvidia.Nvrtc(90, 13).compile(Unit("", "k.hip"))
-
-
-def test_missing_nvrtc_says_what_to_install(monkeypatch):
-    def not_found(name):
-        raise RuntimeError(f"no {name} here")
-
-    monkeypatch.setattr("cuda.pathfinder.load_nvidia_dynamic_lib", not_found)
-    monkeypatch.setattr(nvidia, "_WHEELS", {})
-    with pytest.raises(CompileError, match="pip install nvidia-cuda-nvrtc-cu12"):
-        nvidia._find_library.__wrapped__(12)

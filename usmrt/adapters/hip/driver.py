@@ -19,6 +19,9 @@ _REFUSALS = frozenset(
     }
 )
 
+# ROCm 5 gives the second. The third is from the stub of libcuda that comes with a CUDA toolkit.
+_NO_HARDWARE = (Status.hipErrorNoDevice, Status.hipErrorInvalidDevice, 34)
+
 
 class Driver:
     def __init__(self, platform: Platform) -> None:
@@ -31,7 +34,8 @@ class Driver:
             status = getattr(self.api, call)(argument)
             if status:
                 cause = "no device" if status == Status.hipErrorNoDevice else "the driver failed"
-                raise Unavailable(f"{cause}: {call} returned {self._status_name(status)}")
+                reason = f"{cause}: {call} returned {self._status_name(status)}"
+                raise Unavailable(reason, has_hardware=status not in _NO_HARDWARE)
         self.device_count: int = count[0]
         if self.device_count == 0:
             raise Unavailable("no device: hipGetDeviceCount found none")

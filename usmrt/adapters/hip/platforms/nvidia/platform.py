@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .....adapter import CUDA_INTRINSICS, HOST_ATOMICS, DeviceInfo, Toolchain, Unavailable
 from .....errors import DeviceError
-from ...api import FAULTS, MissingSymbolsError
+from ...api import FAULTS, Attribute, MissingSymbolsError
 from ...library import Library
 from ..base import Platform
 from .cuda import Constant
@@ -28,17 +28,19 @@ class NvidiaPlatform(Platform):
             self._translation = Translation(library)
         except MissingSymbolsError as error:
             reason = f"{library.path} is not a CUDA driver that usmrt can use"
-            raise Unavailable(reason, [*searched, f"{library.path}: {error}"]) from None
+            places = [*searched, f"{library.path}: {error}"]
+            raise Unavailable(reason, places, has_hardware=True) from None
         super().__init__(self._translation.api)
         self._driver = self._translation.driver
         version = self.api.ffi.new("int*")
         # A failure is left for hipInit to report, with its cause.
         if self.api.hipRuntimeGetVersion(version) == 0 and version[0] < _OLDEST_DRIVER:
             reason = f"the driver supports CUDA {version[0] // 1000}, and usmrt needs 12 or later"
-            raise Unavailable(reason, [*searched, f"{library.path}: too old"])
+            raise Unavailable(reason, [*searched, f"{library.path}: too old"], has_hardware=True)
         self._cuda_major: int = version[0] // 1000
 
     def describe(self, device: int, info: DeviceInfo) -> DeviceInfo:
+        is_integrated = self.has_attribute(device, Attribute.hipDeviceAttributeIntegrated)
         remarks: tuple[str, ...] = ()
         if HOST_ATOMICS not in info.capabilities:
             remarks = ("atomics on host memory hold among this GPU's threads, not with the CPU's",)
@@ -47,7 +49,7 @@ class NvidiaPlatform(Platform):
             info,
             capabilities=info.capabilities | {HOST_ATOMICS, CUDA_INTRINSICS},
             architecture=f"sm_{self._compute_capability(device)}",
-            mirrors_by_default=True,
+            mirrors_by_default=not is_integrated,  # or both copies would be in the one memory
             dlpack_device_type=_DLPACK_CUDA,
             remarks=remarks,
         )

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
-from .....errors import CompileError
 from .....signature import Image, Unit
 from ...library import Library
 from .. import rtc
-
-# Where NVIDIA's wheels put the library, by CUDA version, newest first.
-_WHEELS = {13: "nvidia/cu13/lib/libnvrtc.so.13", 12: "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"}
+from . import compilers
 
 # Options as hipcc spells them. Any other goes to NVRTC as it is.
 _TRANSLATIONS = {
@@ -57,11 +53,11 @@ class Nvrtc:
             "__HIP_DEVICE_COMPILE__": "1",
             "__CUDACC__": "1",
             "__CUDACC_RTC__": "1",
-            "__CUDA_ARCH__": str(self._compute_capability * 10),
+            "__CUDA_ARCH__": self._target.partition("_")[2] + "0",
         }
 
     def compile(self, unit: Unit) -> Image:
-        options = [f"--gpu-architecture=sm_{self._compute_capability}", "--device-int128"]
+        options = [f"--gpu-architecture={self._target}", "--device-int128"]
         options.append("--device-as-default-execution-space")  # as constexpr functions are in HIP
         options += [f"-D{name}=1" for name in self.macros if name.startswith("__HIP")]
         if not any(option.startswith(("-std=", "--std=")) for option in unit.options):
@@ -73,42 +69,36 @@ class Nvrtc:
         ]
         options += rtc.include_options(unit, "nvidia", _toolkit_headers(self._library))
         headers = [header for header, use in _ON_DEMAND.items() if use.search(unit.text)]
-        return _compiler(self._library).compile(unit, options, headers)
+        output = "CUBIN" if self._target.startswith("sm_") else "PTX"
+        return _compiler(self._library, output).compile(unit, options, headers)
+
+    @property
+    def description(self) -> str:
+        form = "" if self._target.startswith("sm_") else f", as PTX for {self._target}"
+        return f"NVRTC {self._choice.version} ({self._library}){form}"
 
     @cached_property
+    def _choice(self) -> compilers.Compiler:
+        if self._given_library:
+            return compilers.Compiler(self._given_library, self._cuda_major)
+        return compilers.choose(self._compute_capability, self._cuda_major)
+
+    @property
     def _library(self) -> str:
-        return self._given_library or _find_library(self._cuda_major)
+        return self._choice.path
+
+    @property
+    def _target(self) -> str:
+        return compilers.target(self._choice, self._compute_capability)
 
 
 @cache
-def _find_library(cuda_major: int) -> str:
-    # cuda-pathfinder loads what it finds, which a program in the disk cache should not wait for,
-    # and it may pick a version that is too new for the driver. So the wheels come first.
-    for major, wheel_path in _WHEELS.items():
-        for folder in filter(None, sys.path) if major <= cuda_major else ():
-            if (path := Path(folder, wheel_path)).is_file():
-                return str(path)
-
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
-    try:
-        return str(load_nvidia_dynamic_lib("nvrtc").abs_path)
-    except (RuntimeError, OSError) as error:
-        package = "nvidia-cuda-{}-cu12" if cuda_major == 12 else "nvidia-cuda-{}"
-        raise CompileError(
-            "NVRTC, NVIDIA's run-time compiler, was not found. Install the CUDA toolkit, or run: "
-            f"pip install {package.format('nvrtc')} {package.format('runtime')}",
-            str(error),
-        ) from None
-
-
-@cache
-def _compiler(path: str) -> rtc.RuntimeCompiler:
+def _compiler(path: str, output: str) -> rtc.RuntimeCompiler:
     # NVRTC opens this library by name alone, and some builds do not look beside themselves.
     for builtins in Path(path).parent.glob("libnvrtc-builtins.so.*"):
         with suppress(OSError):
             Library(builtins)
-    return rtc.RuntimeCompiler(path, "nvrtc", "CUBIN")
+    return rtc.RuntimeCompiler(path, "nvrtc", output)
 
 
 @cache
