@@ -8,6 +8,7 @@ import struct
 from collections.abc import Sequence
 
 from ...adapter import (
+    BLOCKING_TRANSFERS,
     CHECK,
     DEVICE_HEAP,
     GRAPHS,
@@ -37,6 +38,7 @@ from ...errors import (
 )
 from . import commands, devices, host_memory, mirrors
 from .api import Attribute, Constant, MemoryAdvice, Status
+from .copy_kernel import CopyKernel
 from .driver import Driver
 from .graphs import Graph
 from .platforms.base import Platform
@@ -78,6 +80,7 @@ class HipAdapter(Adapter):
         self._module_code: dict[int, bytes] = {}  # AMD's runtime reads it after loading
         self._graphs: dict[int, Graph] = {}
         self._graph_numbers = itertools.count(1)
+        self._copy_kernel = CopyKernel(self)
 
     def devices(self) -> Sequence[DeviceInfo]:
         return self._devices
@@ -112,9 +115,12 @@ class HipAdapter(Adapter):
         address = start + -start % unit if slack else start
         if address != start:
             self._driver_addresses[address] = start
+        if memory != "device" and BLOCKING_TRANSFERS in self._devices[device].capabilities:
+            self._copy_kernel.add_memory(address, nbytes)
         return address
 
     def free(self, device: int, memory: Memory, address: int) -> None:
+        self._copy_kernel.remove_memory(address)
         address = self._driver_addresses.pop(address, address)
         self._driver.release(device, "hipHostFree" if memory == "pinned" else "hipFree", address)
 
@@ -378,6 +384,7 @@ class HipAdapter(Adapter):
 
     def create_graph(self, device: int, nodes: Sequence[tuple[NodeCommand, Sequence[int]]]) -> int:
         self._require(device, GRAPHS)
+        nodes = [(self._without_blocking(device, command), follows) for command, follows in nodes]
         number = next(self._graph_numbers)
         self._graphs[number] = Graph(self._driver, device, self._max_pitch, nodes)
         return number
@@ -391,6 +398,11 @@ class HipAdapter(Adapter):
     def destroy_graph(self, device: int, graph: int) -> None:
         self._graph(graph).destroy()
         del self._graphs[graph]
+
+    def _without_blocking(self, device: int, command: NodeCommand) -> NodeCommand:
+        if isinstance(command, Copy) and self._copy_kernel.suits(command):
+            return self._copy_kernel.launch(device, command)
+        return command
 
     def _graph(self, number: int) -> Graph:
         try:
