@@ -1,6 +1,7 @@
 """Measures whether this hardware loses atomics, with and without usmrt's prefetch.
 
 It is a measurement and not a test: a device that loses them with no prefetch still conforms.
+"No prefetch" turns off every other protection too, so that it shows what the hardware does.
 """
 
 from __future__ import annotations
@@ -38,7 +39,9 @@ def _trials(device: usmrt.Device, kind: str, migration: str, policy: str) -> str
         warnings.catch_warnings(category=usmrt.HostAtomicsWarning, action="ignore"),
     ):
         q = usmrt.Queue(context=context)
-        program = q.compile(source("basics"))
+        is_unprotected = (kind, policy) == ("shared", "never")
+        options = ["-DUSMRT_HARDWARE_ATOMICS"] if is_unprotected else []
+        program = q.compile(source("basics"), options=options)
         counter, pair = q.zeros(1, np.uint32, kind), q.zeros(2, np.uint32, kind)
         for _ in range(_TRIALS):
             counter[0], pair[...] = 0, [2**31, 0]  # the host's writes bring the pages to it

@@ -1,5 +1,6 @@
 """Capturing and replaying."""
 
+import functools
 import gc
 import re
 import subprocess
@@ -363,9 +364,21 @@ print(*out.to_host())
 """
 
 
+@functools.cache
+def borrowed_on_the_first_replay(device):
+    command = [sys.executable, "-c", FIRST_REPLAY_WITH_A_HEAP, device.selector, source("heap")]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.split()
+
+
+@rule(9)
+@needs("kernels", "device_heap")
+def test_kernels_can_malloc_on_the_first_replay(q):
+    assert borrowed_on_the_first_replay(q.device)[:5] == ["1", "2", "3", "4", "1"]
+
+
 @rule(9)
 @needs("kernels", "device_heap")
 def test_kernels_can_malloc_on_the_first_replay_from_a_heap_of_a_set_size(q):
-    command = [sys.executable, "-c", FIRST_REPLAY_WITH_A_HEAP, q.device.selector, source("heap")]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert result.stdout.split() == ["1", "2", "3", "4", "1", "0"], result.stderr
+    assert borrowed_on_the_first_replay(q.device)[4:] == ["1", "0"]

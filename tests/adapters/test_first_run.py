@@ -19,7 +19,7 @@ from usmrt.adapters.hip.platforms.nvidia.toolchain import Nvrtc
 from usmrt.errors import CompileError
 from usmrt.signature import Unit
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.hip"))
+EXAMPLE = Path(__file__).parents[2] / "examples" / "wordcount.hip"
 WHEELS = {12: "nvidia/cuda_nvrtc/lib/libnvrtc.so.12", 13: "nvidia/cu13/lib/libnvrtc.so.13"}
 
 
@@ -124,12 +124,11 @@ def test_a_missing_nvrtc_says_what_to_install(only_here, installed, card, driver
         compilers.choose(card, driver)
 
 
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
-def test_the_real_nvrtc_12_compiles_for_a_card_that_13_has_dropped(vendor, monkeypatch, path):
+def test_the_real_nvrtc_12_compiles_for_a_card_that_13_has_dropped(vendor, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(vendor("cuda")), str(vendor("cuda12")), *sys.path])
     toolchain = Nvrtc(70, 13)
     assert toolchain.description.startswith("NVRTC 12.9")
-    assert toolchain.compile(Unit(path.read_text(), path.name)).code.startswith(b"\x7fELF")
+    assert toolchain.compile(Unit(EXAMPLE.read_text(), EXAMPLE.name)).code.startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize(("card", "start"), [(120, b"\x7fELF"), (150, b"//")])

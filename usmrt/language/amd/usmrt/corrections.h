@@ -18,6 +18,16 @@ USMRT_CORRECTED unsigned usmrt_sad(int a, int b, unsigned sum) {
 #define __urhadd usmrt_urhadd
 #define __sad usmrt_sad
 
+// Some builds of ROCm 5, such as Debian's, define malloc and free as traps.
+#if HIP_VERSION_MAJOR < 6
+extern "C" __device__ unsigned long long __ockl_dm_alloc(unsigned long long size);
+extern "C" __device__ void __ockl_dm_dealloc(unsigned long long address);
+USMRT_CORRECTED void* usmrt_malloc(size_t size) { return (void*)__ockl_dm_alloc(size); }
+USMRT_CORRECTED void usmrt_free(void* address) { __ockl_dm_dealloc((unsigned long long)address); }
+#define malloc usmrt_malloc
+#define free usmrt_free
+#endif
+
 // AMD's conversions to integers are casts, which are undefined out of range, and from a half they
 // always round towards zero. These give the nearest integer in range, and 0 for a NaN.
 template <class Integer, class Real> USMRT_CORRECTED Integer usmrt_saturated(Real whole) {

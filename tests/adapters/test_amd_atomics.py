@@ -1,0 +1,86 @@
+"""The machine code of atomics on the AMD GPUs that are not emulated, from the real hiprtc."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from usmrt.adapter import AtomicsNeed
+from usmrt.adapters.hip.library import Library
+from usmrt.adapters.hip.platforms.amd.atomics import Machine
+from usmrt.adapters.hip.platforms.amd.toolchain import Hiprtc
+from usmrt.signature import Unit
+
+NOTHING, PREFETCH, COARSE_GRAIN = AtomicsNeed
+SOURCE = """
+#define KERNEL(name, T, body) extern "C" __global__ void name(T* p, T v) { p += threadIdx.x; body; }
+KERNEL(on_the_bus, long, p[1] = atomicAdd(p, v) + atomicExch(p, v) + atomicCAS(p, v, 1))
+KERNEL(subtract, int, atomicSub(p, v))
+KERNEL(constant, unsigned, *p = *p * 0xdd284567u + 0xdd00ffffu ^ 0xdd50ffffu)
+KERNEL(in_lds, int, __shared__ int s; atomicMin(&s, v); __syncthreads(); *p = s)
+KERNEL(minimum, int, atomicMin(p, v))
+KERNEL(exclusive_or, unsigned long long, atomicXor(p, v))
+KERNEL(increment, unsigned, atomicInc(p, v))
+KERNEL(real, float, unsafeAtomicAdd(p, v))
+"""
+SAFE = ("on_the_bus", "subtract", "constant", "in_lds")
+LOST_ON_THE_HOST = ("minimum", "exclusive_or", "increment")
+HARDWARE = ("-DUSMRT_HARDWARE_ATOMICS", "-munsafe-fp-atomics")
+
+
+@cache
+def compiled(folder, processor, options, source):
+    toolchain = Hiprtc(processor, str(folder / "libamdhip64.so.6"))
+    return toolchain.compile(Unit(source, "k.hip", options=options)).code
+
+
+@pytest.fixture
+def needs(vendor):
+    def of_each_kernel(processor, options=(), source=SOURCE, **changes):
+        folder = vendor("rocm") / "lib"
+        Library(folder / "libamd_comgr.so")
+        code = compiled(folder, processor, options, source)
+        machine = replace(Machine(processor, False, True, ()), **changes)
+        return {name: machine.need_of(code, name) for name in (*SAFE, *LOST_ON_THE_HOST, "real")}
+
+    return of_each_kernel
+
+
+@pytest.mark.parametrize("processor", ["gfx906", "gfx90a", "gfx1030", "gfx1100"])
+def test_what_usmrt_compiles_has_no_atomic_that_can_be_lost(needs, processor):
+    assert set(needs(processor).values()) == {NOTHING}
+
+
+@pytest.mark.parametrize(
+    ("processor", "real"),
+    [("gfx90a", COARSE_GRAIN), ("gfx1030", NOTHING), ("gfx1100", COARSE_GRAIN)],
+)
+def test_the_hardwares_atomics_are_found(needs, processor, real):
+    expected = dict.fromkeys(SAFE, NOTHING) | dict.fromkeys(LOST_ON_THE_HOST, PREFETCH)
+    assert needs(processor, HARDWARE) == expected | {"real": real}
+
+
+def test_what_they_need_depends_on_the_machine(needs):
+    assert needs("gfx90a", HARDWARE, unlinked_peers=(1,))["minimum"] == COARSE_GRAIN
+    assert needs("gfx90a", has_pcie_atomics=False)["on_the_bus"] == PREFETCH
+    assert needs("gfx1100", HARDWARE, is_integrated=True)["minimum"] == NOTHING
+    assert set(needs("gfx942", HARDWARE).values()) == {NOTHING}
+
+
+def test_the_device_librarys_own_atomics_do_not_count(needs):
+    source = """extern "C" __global__ void minimum(void** p) {
+        free(p[0]);
+        printf("%p", p[1] = malloc(8));
+    }"""
+    assert needs("gfx90a", source=source)["minimum"] == NOTHING
+
+
+def test_assembly_in_a_function_that_is_called_is_found(needs):
+    source = """
+    __device__ __noinline__ void flip(int* p) {
+        asm volatile("flat_atomic_xor %0, %1" ::"v"(p), "v"(1));
+    }
+    extern "C" __global__ void exclusive_or(int* p) { flip(p); }"""
+    assert needs("gfx90a", source=source)["exclusive_or"] == PREFETCH
