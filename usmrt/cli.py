@@ -18,6 +18,7 @@ from .support.native import extension
 _COMMANDS = {
     "trace": ("summarise a trace file", "usmrt.trace.summary"),
     "conformance": ("run the conformance suite", "usmrt_conformance.cli"),
+    "run": ("run a SYCL program on usmrt", "usmrt.interop.unified_runtime.running"),
     "ur-path": ("print the Unified Runtime adapter's path", "usmrt.interop.unified_runtime.cli"),
 }
 
@@ -29,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser("devices", help="list devices, and why a platform has none")
     for name, (summary, _) in _COMMANDS.items():
         commands.add_parser(name, help=summary, add_help=False)
-    options, rest = parser.parse_known_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    options, rest = parser.parse_args(argv[:1]), argv[1:]  # the rest is the command's own
     try:
         if options.command == "devices":
             parser.parse_args(argv)
