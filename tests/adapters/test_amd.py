@@ -48,7 +48,7 @@ def stand_in(vendor, tmp_path, monkeypatch):
             if f" {name}(" not in source and "properties" not in (entry.needed_for or "")
         ]
         source += "".join(f'int unused_{name} asm("{name}");\n' for name in unused)
-        path = tmp_path / "libamdhip64.so"
+        path = tmp_path / "stand_in.so"  # by its real name, later tests would take it for AMD's
         include = vendor(f"hip{major}") / "include"
         command = ["c++", "-shared", "-fPIC", "-w", "-isystem", include, "-xc++", "-", "-o", path]
         subprocess.run(command, input=source, text=True, check=True)
