@@ -68,6 +68,7 @@ const char* hipGetErrorName(hipError_t) { return "refused"; }
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
     switch (attribute) {
         case hipDeviceAttributeConcurrentManagedAccess: *value = device == 0; break;
+        case hipDeviceAttributeDirectManagedMemAccessFromHost:
         case hipDeviceAttributeIntegrated: *value = device == 1; break;
         case hipDeviceAttributeWarpSize: *value = 64; break;
         default: *value = 1024;

@@ -65,7 +65,7 @@ def test_the_hardwares_atomics_are_found(needs, processor, real):
 def test_what_they_need_depends_on_the_machine(needs):
     assert needs("gfx90a", HARDWARE, unlinked_peers=(1,))["minimum"] == COARSE_GRAIN
     assert needs("gfx90a", has_pcie_atomics=False)["on_the_bus"] == PREFETCH
-    assert needs("gfx1100", HARDWARE, is_integrated=True)["minimum"] == NOTHING
+    assert needs("gfx1100", HARDWARE, is_coherent=True)["minimum"] == NOTHING
     assert set(needs("gfx942", HARDWARE).values()) == {NOTHING}
 
 

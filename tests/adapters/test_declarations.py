@@ -167,6 +167,7 @@ CUDA_NAMES = {
     "hipErrorInvalidConfiguration": None,
     "hipErrorNoDevice": "CUDA_ERROR_NO_DEVICE",
     "hipErrorInvalidDevice": "CUDA_ERROR_INVALID_DEVICE",
+    "hipErrorIllegalState": "CUDA_ERROR_ILLEGAL_STATE",
     "hipErrorNotFound": "CUDA_ERROR_NOT_FOUND",
     "hipErrorNotReady": "CUDA_ERROR_NOT_READY",
     "hipErrorIllegalAddress": "CUDA_ERROR_ILLEGAL_ADDRESS",

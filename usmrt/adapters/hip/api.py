@@ -30,6 +30,7 @@ class Status(IntEnum):
     hipErrorInvalidConfiguration = 9
     hipErrorNoDevice = 100
     hipErrorInvalidDevice = 101
+    hipErrorIllegalState = 401
     hipErrorNotFound = 500
     hipErrorNotReady = 600
     hipErrorIllegalAddress = 700
@@ -55,6 +56,7 @@ FAULTS = frozenset(
 
 class Attribute(IntEnum):
     hipDeviceAttributeConcurrentManagedAccess = 9
+    hipDeviceAttributeDirectManagedMemAccessFromHost = 13
     hipDeviceAttributeHostNativeAtomicSupported = 15
     hipDeviceAttributeIntegrated = 16
     hipDeviceAttributeManagedMemory = 24

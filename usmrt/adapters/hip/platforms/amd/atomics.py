@@ -36,7 +36,7 @@ class Machine:
     """One GPU, and how it is joined to the rest."""
 
     processor: str
-    is_integrated: bool
+    is_coherent: bool  # with the CPU: integrated, or joined to it by XGMI as an MI250X can be
     has_pcie_atomics: bool
     unlinked_peers: tuple[int, ...]  # GPUs whose access keeps managed pages on the host
 
@@ -47,7 +47,7 @@ class Machine:
     @property
     def keeps_host_atomics(self) -> bool:
         """Of those that usmrt compiles."""
-        return self.has_pcie_atomics or self.is_integrated or self.is_self_sufficient
+        return self.has_pcie_atomics or self.is_coherent or self.is_self_sufficient
 
     def remarks(self) -> Iterator[str]:
         if self.is_self_sufficient:
@@ -104,6 +104,6 @@ class Machine:
             return AtomicsNeed.NOTHING
         if _FLOATING.search(atomic[1]):
             return AtomicsNeed.COARSE_GRAIN
-        if self.is_integrated or (self.has_pcie_atomics and _KNOWN_TO_PCIE.fullmatch(atomic[1])):
+        if self.is_coherent or (self.has_pcie_atomics and _KNOWN_TO_PCIE.fullmatch(atomic[1])):
             return AtomicsNeed.NOTHING
         return AtomicsNeed.COARSE_GRAIN if self.unlinked_peers else AtomicsNeed.PREFETCH

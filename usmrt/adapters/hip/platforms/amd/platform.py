@@ -29,6 +29,7 @@ _FIRST_TO_INFER_PITCHED_COPIES = (6, 1)
 _MOST_GRAPH_UPDATES = 1024
 _MIGRATION_UNIT = 2 << 20  # a CPU fault can bring back a page's neighbours too; err large
 _DLPACK_ROCM = 10
+_HOST_REACHES_ITS_MEMORY = api.Attribute.hipDeviceAttributeDirectManagedMemAccessFromHost
 _XGMI = 4  # HSA_AMD_LINK_INFO_TYPE_XGMI
 
 # Only a kernel that recurses or calls through a pointer has such a stack. HIP's default holds a
@@ -100,6 +101,14 @@ class AmdPlatform(Platform):
         except OSError:  # it has what looks like an atomic, and there is no way to read it
             return AtomicsNeed.PREFETCH
 
+    def explain(self, status: int) -> str:
+        lacks_atomics = not all(machine.has_pcie_atomics for machine in self._machines.values())
+        if status == api.Status.hipErrorIllegalState and lacks_atomics:
+            return (
+                "a kernel that uses assert, printf or malloc needs PCIe atomics, which are missing"
+            )
+        return ""
+
     def can_update_graph(self, changes_kernel: bool, updates_so_far: int) -> bool:
         # A launch in flight has its own copy of the node, so an update leaves it alone. But a new
         # kernel is checked against the old one's limits, and each update takes room for its
@@ -113,7 +122,7 @@ class AmdPlatform(Platform):
         migrates_for_all = MANAGED_MEMORY in info.capabilities and "xnack+" not in target
         return Machine(
             processor=target.partition(":")[0],
-            is_integrated=is_integrated,
+            is_coherent=is_integrated or self.has_attribute(device, _HOST_REACHES_ITS_MEMORY),
             # ROCm 5 cannot say. Nearly every machine has them.
             has_pcie_atomics=HOST_ATOMICS in info.capabilities or self.version < (6, 0),
             unlinked_peers=self._unlinked(device) if migrates_for_all and not is_integrated else (),

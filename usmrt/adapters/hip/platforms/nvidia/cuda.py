@@ -119,6 +119,7 @@ class Constant(IntEnum):
 # HIP's attribute, less "hipDeviceAttribute" -> CUDA's, less "CU_DEVICE_ATTRIBUTE_", and its value.
 ATTRIBUTES = {
     "ConcurrentManagedAccess": ("CONCURRENT_MANAGED_ACCESS", 89),
+    "DirectManagedMemAccessFromHost": ("DIRECT_MANAGED_MEM_ACCESS_FROM_HOST", 101),
     "HostNativeAtomicSupported": ("HOST_NATIVE_ATOMIC_SUPPORTED", 86),
     "Integrated": ("INTEGRATED", 18),
     "ManagedMemory": ("MANAGED_MEMORY", 83),
