@@ -1,5 +1,9 @@
 """What AMD's runtime would do differently, if usmrt left it to."""
 
+import os
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -161,3 +165,32 @@ def test_the_list_of_devices_says_what_protects_atomics():
     assert ("atomics: the bus has none" in listing) == (machine.NAME == "no-pcie-atomics")
     assert ("by compare-and-swap" in listing) == (machine.NAME != "no-pcie-atomics")
     assert ("has no XGMI link" in listing) == (machine.NAME == "unlinked-pair")
+
+
+@only_on("no-pcie-atomics")
+def test_a_kernel_that_calls_the_host_is_refused_with_the_cause(q):
+    kernel = q.compile('__global__ void k() { printf("%d", threadIdx.x); }')["k"]
+    with pytest.raises(usmrt.DeviceError, match="needs PCIe atomics"):
+        q.launch(kernel, 1, 1).wait()
+
+
+@only_on("single")
+@pytest.mark.parametrize("order", ["usmrt.Queue(); import torch", "import torch; usmrt.Queue()"])
+def test_a_process_shares_pytorchs_runtime_whichever_comes_first(tmp_path, monkeypatch, order):
+    runtime = Path(os.environ["USMRT_HIP_LIBRARY"])
+    bundled = tmp_path / "torch" / "lib"
+    bundled.mkdir(parents=True)
+    for library in runtime.parent.glob("*.so*"):
+        if not library.name.startswith("libamdhip64"):
+            (bundled / library.name).symlink_to(library)
+    own = shutil.copy(runtime, bundled / "libamdhip64.so")
+    (bundled.parent / "__init__.py").write_text(f"import ctypes; ctypes.CDLL({str(own)!r})")
+    monkeypatch.delenv("USMRT_HIP_LIBRARY")
+    script = f"""
+        import usmrt
+        {order}
+        print(*{{line.split()[-1] for line in open("/proc/self/maps") if "libamdhip64" in line}})
+    """
+    variables = {"PYTHONPATH": str(tmp_path), "ROCM_PATH": str(runtime.parents[1])}
+    result = machine.run_script(script, **variables)
+    assert result.stdout == f"{own}\n", result.stderr
