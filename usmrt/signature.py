@@ -50,6 +50,7 @@ class KernelInfo:
     uses_atomics: bool = True  # True when in doubt
     variables: tuple[str, ...] = ()  # the globals that it may use; all of them when in doubt
     has_hidden_pointers: bool = False  # in static storage outside `variables`: it is indirect
+    may_write_const: bool = False  # a cast, or code in doubt, could write through pointers to const
 
 
 @dataclass(frozen=True)

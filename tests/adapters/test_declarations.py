@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from usmrt.adapters.hip import api
-from usmrt.adapters.hip.platforms import rtc
+from usmrt.adapters.hip.platforms import rtc_calls
 from usmrt.adapters.hip.platforms.nvidia import cuda
 
 # `shape` spells how a value travels: a pointer is an 8-byte integer, an enum a 4-byte one.
@@ -215,7 +215,7 @@ CUDA_NAMES = {
 def test_compiler_declarations(vendor, part, header, prefix, code):
     spellings = {"c_void_p": "void*", "c_char_p": "const char*", "c_int": "int"}
     lines = ["#define __HIP_PLATFORM_AMD__", f"#include <{header}>", HELPERS]
-    for name, parameters in rtc.PARAMETERS.items():
+    for name, parameters in rtc_calls.PARAMETERS.items():
         ours = ", ".join(spellings[parameter.__name__] for parameter in parameters)
         returns = "const char*" if name == "GetErrorString" else "int"
         symbol = prefix + name.format(code=code)

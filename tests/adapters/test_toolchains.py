@@ -161,12 +161,11 @@ def test_options_and_the_users_headers_are_used(toolchain, tmp_path):
     ("text", "options", "cause"),
     [
         ("", ("--no-such-option",), "no-such-option"),
-        ("", ("-mllvm", "-no-such-option"), "mllvm"),
+        ("", ("-mllvm", "-no-such-option"), "no-such-option|mllvm"),
         ("int a;\0", (), "null character"),
         ("\ud800", (), "not valid text"),
-        ("__managed__ int counter;", (), "__managed__ is not supported"),
     ],
-    ids=["option", "LLVM option", "null", "surrogate", "managed"],
+    ids=["option", "LLVM option", "null", "surrogate"],
 )
 def test_bad_input_is_a_compile_error(toolchain, text, options, cause):
     with pytest.raises(CompileError, match=cause):

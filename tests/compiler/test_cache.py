@@ -5,11 +5,13 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from usmrt.compiler import Source, build, describe_struct
+from usmrt.compiler.source import History
 from usmrt.signature import Image
 from usmrt.support.cache import DiskCache
 from usmrt.support.dtypes import is_pointer
@@ -39,12 +41,13 @@ def folder(tmp_path, monkeypatch):
 def compiles(source, toolchain=None):
     """Whether building `source` called the toolchain."""
     toolchain = toolchain or Counting()
-    build(source, toolchain)
+    build(replace(source, history=History()), toolchain)
     return toolchain.calls > 0
 
 
 def value_dtype(source):
-    return build(source, Counting()).kernels["k"].params[0].dtype
+    """In a new program, since one program keeps to one version of its headers."""
+    return build(replace(source, history=History()), Counting()).kernels["k"].params[0].dtype
 
 
 def test_a_hit_equals_the_miss_and_keeps_pointer_marks():

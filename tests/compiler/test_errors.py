@@ -5,9 +5,9 @@ import pytest
 from usmrt.compiler import Source, build, describe_struct, instantiate
 from usmrt.errors import CompileError
 
-# `__clang__` is what libclang sees and g++ does not.
+# Only libclang sees `USMRT_FRONT_END`.
 DISAGREEING = """
-#ifdef __clang__
+#ifdef USMRT_FRONT_END
 typedef int number;
 typedef int* handle;
 struct Swapped { int a, b; };
@@ -98,7 +98,7 @@ def test_source_with_no_kernel(toolchain):
 
 def test_a_template_may_use_what_only_the_toolchain_knows(toolchain):
     text = """
-    #ifndef __clang__
+    #ifndef USMRT_FRONT_END
     template <class T> T vendor(T value) { return value; }
     #endif
     template <class T> __global__ void k(T* p) { T value = vendor(*p); *p = value; }

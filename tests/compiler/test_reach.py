@@ -1,13 +1,8 @@
 """Which kernels use atomics, and which globals."""
 
-import os
-import re
-
 import pytest
 
 from usmrt.compiler import Source, build
-from usmrt.language import HEADERS
-from usmrt.support.cxx import find_compiler
 
 SOURCE = """
 __device__ int a, b;
@@ -19,6 +14,9 @@ __device__ int defaulted(int value = b) { return value; }
 struct Guard { int* p; __device__ ~Guard() { add(p); } };
 struct Holder { Guard guard; };
 struct Counter { int* p; __device__ void operator++() { add(p); } };
+#ifndef USMRT_FRONT_END
+#define unread() 1
+#endif
 struct Point { float x, y; };
 __device__ int* remember(int* p) { static int* last; int* old = last; last = p; return old; }
 
@@ -37,10 +35,10 @@ __global__ void method(int* p) { Counter counter{p}; ++counter; }
 __global__ void lambda(int* p) { auto f = [=] { add(p); }; f(); }
 __global__ void builtin(int* p) { __atomic_fetch_add(p, 1, __ATOMIC_RELAXED); }
 __global__ void by_pointer(void (*f)()) { f(); }
-__global__ void vendor(int* p) { *p = __builtin_has_attribute(add, cold); }
+__global__ void vendor(int* p) { *p = unread(); }
 __global__ void stashes(int* p) { *remember(p) = 1; }
 """
-ALL = ("a", "b", "to_b")
+ALL = ("a", "b", "to_b", "usmrt_statics")
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +59,7 @@ def kernels(toolchain):
         ("lambda", True, ()),
         ("builtin", True, ()),
         ("by_pointer", True, ALL),
-        ("vendor", True, ALL),  # only g++ knows this intrinsic
+        ("vendor", True, ALL),  # only the toolchain knows it
     ],
 )
 def test_calls_are_followed(kernels, name, uses_atomics, variables):
@@ -82,18 +80,3 @@ def test_common_intrinsics_leave_no_doubt(toolchain):
         assert(x < FLT_MAX);
     }"""
     assert not build(Source.load(text), toolchain).kernels["k"].uses_atomics
-
-
-def test_the_front_end_declares_every_intrinsic_of_the_cpu_device(tmp_path):
-    """One that it lacks keeps a kernel from being split, and makes it seem to use every global."""
-
-    def preprocessed(folder, *headers):
-        forced = [part for header in headers for part in ("-include", str(folder / header))]
-        arguments = ["-E", "-P", "-xc++", "-D__AMDGCN_WAVEFRONT_SIZE=32", *forced, os.devnull]
-        return find_compiler().run(["-std=gnu++17", *arguments], tmp_path, "cannot preprocess")
-
-    device = preprocessed(HEADERS / "cpu", "usmrt/prelude.h", "hip/hip_bf16.h")
-    front_end = preprocessed(HEADERS / "front_end", "prelude.h")
-    defined = set(re.findall(r"always_inline\)\) [\w: ]+ (__\w+) ?\(", device))
-    assert {"__hgt2", "__match_any_sync", "__fadd_rz"} <= defined
-    assert defined - set(re.findall(r"\w+", front_end)) == set()

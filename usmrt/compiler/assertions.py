@@ -55,7 +55,12 @@ class Assertions:
         found: dict[str, str] = {}
         for line in log.splitlines():
             match = _SECTION.search(line)
-            if match and "warning" not in line.split('"')[0] and int(match[1]) < len(names):
+            # A line that only says where a faulty template was asked for is no complaint.
+            if (
+                match
+                and "error" in line[match.end() :].split('"')[0]
+                and int(match[1]) < len(names)
+            ):
                 found.setdefault(names[int(match[1])], line[match.end() :].lstrip(":()0123456789 "))
         return found
 

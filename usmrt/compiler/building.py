@@ -5,28 +5,34 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+import os
 from collections.abc import Callable
-from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import signature
+from .. import language, signature
 from ..adapter import Toolchain
-from ..errors import ArgumentError
-from ..language import HEADERS
+from ..errors import ArgumentError, CompileError
 from ..support.cache import DiskCache, default_folder
 from ..support.dtypes import DType
-from .dependencies import Dependencies, are_current
+from .dependencies import Dependencies, are_current, require_unchanged
 from .result import Build, decode, encode
 from .source import Source
 
 if TYPE_CHECKING:
     from .compilation import Compilation
 
+# Variables that some compiler reads, and that can change its output.
+_ENVIRONMENT = (
+    *("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX"),
+    *("CCC_OVERRIDE_OPTIONS", "AMD_COMGR_DRIVER_OPTIONS_APPEND", "SOURCE_DATE_EPOCH"),
+)
+
 
 def build(source: Source, toolchain: Toolchain) -> Build:
     """Every kernel that is not a template, and every global."""
     result: Build = _cached(source, toolchain, "program", lambda job: job.program())
+    _claim_statics(source, toolchain, result, "its kernels that are not templates")
     return result
 
 
@@ -34,6 +40,7 @@ def instantiate(source: Source, toolchain: Toolchain, name: str) -> Build:
     """One template kernel, such as `ns::scale<float>`, and every global."""
     _require_text(name)
     result: Build = _cached(source, toolchain, f"kernel {name}", lambda job: job.instance(name))
+    _claim_statics(source, toolchain, result, result.instance)
     return result
 
 
@@ -49,22 +56,43 @@ def _require_text(name: object) -> None:
         raise ArgumentError(f"a name must be a str, not {name!r}")
 
 
+def _claim_statics(source: Source, toolchain: Toolchain, made: Build, user: str) -> None:
+    """Two builds with one such variable would each have a copy, and miss the other's writes."""
+    users = source.history.static_users
+    for static, writes in made.statics.items():
+        first, first_writes = users.setdefault((toolchain.identity, static), (user, writes))
+        if first != user and (writes or first_writes):
+            raise CompileError(
+                f"{user} and {first} both use the static variable {static.partition('@')[0]}, "
+                "which template instances cannot share; make it a __device__ variable at file scope"
+            )
+
+
 def _cached(
     source: Source, toolchain: Toolchain, request: str, make: Callable[[Compilation], object]
 ) -> Any:
     cache = DiskCache(default_folder())
-    inputs = [request, astuple(source), toolchain.identity, dict(toolchain.macros), _version()]
+    inputs = [
+        [request, source.text, source.file_name, source.options, source.include_dirs],
+        [toolchain.identity, dict(toolchain.macros), _version()],
+        [os.environ.get(name) for name in _ENVIRONMENT],
+    ]
     key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
     if (entry := cache.load(key)) is not None:
         header, blobs = _unpack(entry)
         if are_current(header["files"]):
+            require_unchanged(source, header["files"])
             return decode(header["value"], blobs)
 
-    from .compilation import Compilation  # loads libclang
-
     dependencies = Dependencies(source)
+    require_unchanged(source, dependencies.digests)
+    if warm_up := getattr(toolchain, "warm_up", None):
+        warm_up()
+    from .compilation import serve  # loads libclang
+
     blobs = []
-    value = encode(make(Compilation(source, toolchain, dependencies)), blobs)
+    value = encode(serve(source, toolchain, dependencies, make), blobs)
+    require_unchanged(source, dependencies.digests)
     if are_current(dependencies.digests):
         cache.store(key, _pack({"files": dependencies.digests, "value": value}, blobs))
     return decode(value, blobs)  # so that a miss and a hit cannot differ
@@ -88,6 +116,6 @@ def _unpack(entry: bytes) -> tuple[dict[str, Any], list[bytes]]:
 @functools.cache
 def _version() -> str:
     """A digest of the front end itself, so that no change to it can meet an old entry."""
-    package = Path(__file__).parent
-    files = [Path(signature.__file__), *package.glob("*.py"), *HEADERS.glob("front_end/*.h")]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+    files = [Path(signature.__file__), *Path(__file__).parent.glob("*.py")]
+    code = b"".join(file.read_bytes() for file in sorted(files))
+    return hashlib.sha256(code + language.digest("front_end").encode()).hexdigest()

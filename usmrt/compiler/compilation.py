@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from ..adapter import Toolchain
 from ..errors import CompileError, UnknownNameError
 from ..signature import Image, KernelInfo, Param, Unit, VariableInfo
+from ..support.deadline import CompileTimeout
 from ..support.dtypes import DType
+from . import statics
 from .assertions import Assertions
-from .declarations import RECORDS, Declarations
+from .declarations import RECORDS, Declarations, instance_name
 from .dependencies import Dependencies
+from .host_code import without_host_code
 from .layouts import (
     Layout,
     Layouts,
@@ -26,26 +32,50 @@ from .names import without_arguments
 from .parsing import (
     Cursor,
     Kind,
+    Surroundings,
     Tree,
     Type,
+    Unreadable,
     descendants,
     is_invalid,
     kind_of,
     marks_of,
     template_of,
 )
-from .reach import Reach
+from .preamble import definitions
+from .reach import Effects, Reach
 from .result import Build
 from .source import Source
+from .text import Survey
+from .units import QUOTING, Units
 
-_SPELLING_PROBE = """
-#define USMRT_QUOTED(...) #__VA_ARGS__
-#define USMRT_EXPANDED(...) USMRT_QUOTED(__VA_ARGS__)
-auto* const usmrt_spelling = USMRT_EXPANDED({});"""
+_SPELLING_PROBE = QUOTING + "auto* const usmrt_spelling = USMRT_EXPANDED({});"
+_KERNEL_IN_TEXT = re.compile(
+    r"\b__global__\b[^;{}]*?\bvoid\s+(?:__\w+__\s*\([^;{}]*?\)\s*)?(\w+)\s*\("
+)
 
 
 class _Refused(Exception):
     """Why a kernel cannot be launched."""
+
+
+def serve(
+    source: Source,
+    toolchain: Toolchain,
+    dependencies: Dependencies,
+    request: Callable[[Compilation], object],
+) -> object:
+    """Source that does not compile is tried again without any host code that it has."""
+    job = Compilation(source, toolchain, dependencies)
+    try:
+        return request(job)
+    except CompileTimeout:
+        raise
+    except CompileError:
+        dependencies.require_utf8()
+        if (device_code := without_host_code(source, job.survey)) is None:
+            raise
+    return request(Compilation(device_code, toolchain, dependencies))
 
 
 class Compilation:
@@ -55,6 +85,10 @@ class Compilation:
         self._source = source
         self._toolchain = toolchain
         self._dependencies = dependencies
+        headers = (item.decode(errors="replace") for item in dependencies.contents.values())
+        self.survey = Survey([definitions(source.options), *headers, source.text])
+        self._units = Units(toolchain, self.survey)
+        self._type_names: set[str] = set()
 
     def program(self) -> Build:
         self._parse()
@@ -64,7 +98,7 @@ class Compilation:
                 refused[name] = "it is overloaded; give each kernel a name of its own"
             else:
                 kernels[name] = cursor
-        return self._build(kernels, refused)
+        return self._build(kernels, refused | dict(self._unread_kernels()))
 
     def instance(self, name: str) -> Build:
         template = without_arguments(name)
@@ -84,7 +118,7 @@ class Compilation:
         build = self._build({name: kernel}, {})
         if name in build.refused:
             raise CompileError(f"the kernel {name} cannot be launched: {build.refused[name]}")
-        return build
+        return replace(build, instance=instance_name(kernel).removeprefix("void "))
 
     def struct(self, name: str) -> DType:
         # The second spelling finds a struct that a function of the same name hides.
@@ -107,15 +141,40 @@ class Compilation:
         raise self._unknown("struct", name, self._declarations.structs)
 
     def _parse(self, suffix: str = "") -> None:
+        macros = self._toolchain.macros
+        vendor_dirs = [str(folder) for folder in getattr(self._toolchain, "header_dirs", ())]
+        surroundings = Surroundings(
+            self.survey, self._units.tested_macros(self._source), vendor_dirs
+        )
         try:
-            self._tree = Tree(self._source, self._toolchain.macros, suffix)
-        except CompileError:
+            self._tree = Tree(self._source, macros, suffix, surroundings)
+        except Unreadable:
             self._compile(Unit("", ""))  # the toolchain says better what is wrong
             raise
-        self._dependencies.add(self._tree.headers())
         self._declarations = Declarations(self._tree)
+        self._has_statics = statics.has_statics(self.survey, self._declarations)
+        if self._has_statics and self._declarations.templates:
+            source = statics.with_statics_at_file_scope(self._source, self._declarations)
+            tree = source and Tree(source, macros, suffix, surroundings)
+            if source and tree and len(tree.problems) <= len(self._tree.problems):
+                self._source, self._tree, self._declarations = source, tree, Declarations(tree)
+                self._has_statics = statics.has_statics(self.survey, self._declarations)
+        self._dependencies.add(self._tree.headers())
+        self._type_names = self._declarations.type_names
         self._layouts = Layouts(self._tree)
         self._assertions = Assertions(self._layouts)
+
+    def _unread_kernels(self) -> Iterator[tuple[str, str]]:
+        """Those in the text that the parser may have missed, though the toolchain has them."""
+        tests = sorted(name for name in self.survey.tested if name.startswith("__has_"))
+        problems = self._declarations.problems_outside_functions()
+        if not (tests or problems):
+            return
+        read = {cursor.spelling for cursor in self._declarations.functions}
+        cause = problems[0].message if problems else f"it may depend on {tests[0]}"
+        for name in _KERNEL_IN_TEXT.findall(self.survey.statements):
+            if name not in read and name not in self.survey.macros:
+                yield name, f"usmrt's parser did not find it, unless an #if leaves it out: {cause}"
 
     def _without_macros(self, name: str) -> str:
         """A toolchain may use an instance's name after its preprocessor has run."""
@@ -142,24 +201,24 @@ class Compilation:
     def _build(self, cursors: dict[str, Cursor], refused: dict[str, str]) -> Build:
         variables = dict(self._variables())
         reach = Reach(self._tree, self._declarations, self._layouts, set(variables))
-        has_unknown_globals = len(variables) < len(self._declarations.variables)
+        effects = {name: reach.of(cursor) for name, cursor in cursors.items()}
+        instances = {name: item for one in effects.values() for name, item in one.instances.items()}
+        variables |= self._variables(instances)
+        has_unknown_globals = len(variables) < len(self._declarations.variables) + len(instances)
+        used_statics: dict[str, bool] = {}
+        for name, is_written in (pair for one in effects.values() for pair in one.statics.items()):
+            used_statics[name] = is_written or used_statics.get(name, False)
+        if self._has_statics or used_statics:
+            name = statics.ORDERING_VARIABLE
+            variables[name] = VariableInfo(name, np.dtype(np.uint8), (), False, False)
         kernels = {}
         for name, cursor in cursors.items():
             try:
                 params = self._params(name, cursor)
             except _Refused as reason:
                 refused[name] = str(reason)
-                continue
-            effects = reach.of(cursor)
-            kernels[name] = KernelInfo(
-                name,
-                params,
-                effects.uses_atomics or effects.is_in_doubt,
-                tuple(
-                    item for item in variables if effects.is_in_doubt or item in effects.variables
-                ),
-                effects.has_hidden_pointer or (effects.is_in_doubt and has_unknown_globals),
-            )
+            else:
+                kernels[name] = _kernel(name, params, effects[name], variables, has_unknown_globals)
         image, rejected = self._compile_confirmed(kernels, variables)
         refused |= {name: reason for name, reason in rejected.items() if name in kernels}
         return Build(
@@ -172,10 +231,13 @@ class Compilation:
             tuple(self._declarations.templates),
             {name: variable for name, variable in variables.items() if name not in rejected},
             refused,
+            statics=used_statics,
         )
 
-    def _variables(self) -> Iterable[tuple[str, VariableInfo]]:
-        for name, cursor in self._declarations.variables.items():
+    def _variables(
+        self, cursors: dict[str, Cursor] | None = None
+    ) -> Iterable[tuple[str, VariableInfo]]:
+        for name, cursor in (self._declarations.variables if cursors is None else cursors).items():
             if is_invalid(cursor) or is_reference(cursor.type):
                 continue
             try:
@@ -183,7 +245,9 @@ class Compilation:
             except Unresolved:
                 continue
             self._assertions.add_type(name, f"decltype({name})", layout)
-            is_constant = "constant" in marks_of(cursor) or is_const(cursor.type)
+            is_constant = "constant" in marks_of(cursor) or (
+                is_const(cursor.type) and not layout.has_mutable
+            )
             info = VariableInfo(name, layout.dtype, layout.shape, is_constant, layout.holds_pointer)
             yield name, info
 
@@ -231,6 +295,7 @@ class Compilation:
             return param
         return replace(
             param,
+            is_const=param.is_const and not pointee.has_mutable,
             pointee=pointee.dtype,
             pointee_alignment=pointee.alignment,
             is_indirect=pointee.holds_pointer,
@@ -242,16 +307,20 @@ class Compilation:
     ) -> tuple[Image, dict[str, str]]:
         """Compiles, leaving out and reporting whatever fails its assertions."""
         rejected: dict[str, str] = {}
+        is_ordered = statics.ORDERING_VARIABLE in variables
+        added = f"\n\n__device__ unsigned char {statics.ORDERING_VARIABLE};\n" if is_ordered else ""
         while True:
             unit = Unit(
                 "",
                 "",
-                self._assertions.text(without=rejected),
+                added + self._assertions.text(without=rejected),
                 kernels=tuple(item for name, item in kernels.items() if name not in rejected),
                 variables=tuple(item for name, item in variables.items() if name not in rejected),
             )
             try:
                 return self._compile(unit), rejected
+            except CompileTimeout:
+                raise
             except CompileError as error:
                 faults = self._faults(error.log, kernels)
                 if faults.keys() <= rejected.keys():
@@ -268,10 +337,7 @@ class Compilation:
         return faults
 
     def _compile(self, unit: Unit) -> Image:
-        source = self._source
-        unit = replace(unit, text=source.text, file_name=source.file_name)
-        unit = replace(unit, options=source.options, include_dirs=source.include_dirs)
-        image = self._toolchain.compile(unit)
+        image = self._units.compile(self._source, unit, self._type_names)
         self._dependencies.add(image.headers)
         return image
 
@@ -289,6 +355,27 @@ class Compilation:
         nearby = [] if cursor is None else self._tree.problems_in(cursor)
         problems = nearby or self._tree.problems
         return problems[0].message if problems else "the parser gave no reason"
+
+
+def _kernel(
+    name: str,
+    params: tuple[Param, ...],
+    effects: Effects,
+    variables: Iterable[str],
+    has_unknown_globals: bool,
+) -> KernelInfo:
+    used = effects.variables | effects.instances.keys()
+    if effects.statics:
+        used.add(statics.ORDERING_VARIABLE)
+    return KernelInfo(
+        name,
+        params,
+        effects.uses_atomics or effects.is_in_doubt,
+        tuple(item for item in variables if effects.is_in_doubt or item in used),
+        effects.has_hidden_pointer
+        or (has_unknown_globals and (effects.is_in_doubt or bool(effects.instances))),
+        may_write_const=effects.drops_const or effects.is_in_doubt,
+    )
 
 
 def _referenced_kernel(probe: Cursor | None) -> Cursor | None:

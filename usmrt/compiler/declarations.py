@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
+from ..support.demangling import demangled
 from .parsing import (
     Cursor,
     Kind,
+    Problem,
     Tree,
     is_builtin,
     is_inline_namespace,
@@ -37,25 +40,31 @@ class Declarations:
         self.structs: list[str] = []
         self.functions: list[Cursor] = []  # every declaration, methods included
         self._overloads: dict[str, set[str]] = defaultdict(set)
-        self._builtins: list[Cursor] = []
-        self._visit(tree.root, "")
+        self.type_names: set[str] = set()  # at file scope
+        self._tree = tree
+        self._visit(tree.declarations, "")
 
     def is_overloaded(self, name: str) -> bool:
         return len(self._overloads[name]) > 1
 
     def builtin_names(self) -> set[str]:
-        return {cursor.spelling for cursor in self._builtins}
+        return {cursor.spelling for cursor in self._tree.root.get_children() if is_builtin(cursor)}
 
-    def _visit(self, scope: Cursor, prefix: str) -> None:
-        for cursor in scope.get_children():
-            if is_builtin(cursor):
-                self._builtins.append(cursor)
-                continue
+    def problems_outside_functions(self) -> list[Problem]:
+        inside = {item for cursor in self.functions for item in self._tree.problems_in(cursor)}
+        return [item for item in self._tree.problems if item not in inside]
+
+    def _visit(self, members: Iterable[Cursor], prefix: str) -> None:
+        for cursor in members:
             kind = kind_of(cursor)
+            if not prefix and kind in (*RECORDS, *_ALIASES):
+                self.type_names.add(cursor.spelling)
+            if is_builtin(cursor):
+                continue
             if kind in (Kind.LINKAGE_SPEC, Kind.UNEXPOSED_DECL):
-                self._visit(cursor, prefix)
+                self._visit(cursor.get_children(), prefix)
             elif kind == Kind.NAMESPACE:
-                self._visit(cursor, prefix + _qualifier(cursor))
+                self._visit(cursor.get_children(), prefix + _qualifier(cursor))
             elif kind in FUNCTIONS:
                 self._add_function(cursor)
             elif kind == Kind.VAR_DECL:
@@ -91,7 +100,7 @@ class Declarations:
             name += "<...>"
         if cursor.is_definition() and cursor.spelling.isidentifier():
             self.structs.append(name)
-        self._visit(cursor, name + "::")
+        self._visit(cursor.get_children(), name + "::")
 
 
 def qualified_name(cursor: Cursor) -> str:
@@ -101,6 +110,11 @@ def qualified_name(cursor: Cursor) -> str:
         name = _qualifier(scope) + name
         scope = scope.semantic_parent
     return name
+
+
+def instance_name(cursor: Cursor) -> str:
+    """A template's instance with its arguments, which libclang spells only in a symbol."""
+    return demangled(cursor.mangled_name).replace("(anonymous namespace)::", "")
 
 
 def _qualifier(scope: Cursor) -> str:

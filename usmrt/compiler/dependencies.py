@@ -7,8 +7,10 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
+from .. import language
+from ..errors import CompileError
 from .options import forced_includes
-from .source import Source
+from .source import Source, encoding_of
 
 Digests = Mapping[str, str | None]  # path -> digest, or None where there is no file
 
@@ -23,8 +25,9 @@ class Dependencies:
     """
 
     def __init__(self, source: Source) -> None:
-        self._folders = source.include_dirs
+        self._folders = (*source.include_dirs, *language.environment_folders())
         self.digests: dict[str, str | None] = {}
+        self.contents: dict[str, bytes] = {}
         # For text the folder is "", the working directory, where a compiler may look.
         folder = os.path.dirname(source.file_name)
         self._visit(self._candidates(_included_names(source.text.encode()), folder))
@@ -41,6 +44,15 @@ class Dependencies:
             self._visit(self._candidates(names, os.path.dirname(header)))
             if header not in self.digests:
                 self.digests[header] = _digest(_contents(header))
+
+    def require_utf8(self) -> None:
+        """Explains a failure: compilers take a header's bytes as they are."""
+        for path, contents in self.contents.items():
+            if (encoding := encoding_of(contents)[:6].upper()) != "UTF-8":
+                raise CompileError(
+                    f"the header {path} is saved as {encoding}, which compilers cannot read; "
+                    "save it as UTF-8"
+                ) from None
 
     def _candidates(self, names: Iterable[str], own_folder: str) -> list[str]:
         folders = (own_folder, *self._folders)
@@ -60,11 +72,22 @@ class Dependencies:
             folder = os.path.realpath(os.path.dirname(path))
             if (identity := (folder, os.path.basename(path))) not in scanned:
                 scanned.add(identity)
+                self.contents[path] = contents
                 paths += self._candidates(_included_names(contents), os.path.dirname(path))
 
 
 def are_current(digests: Digests) -> bool:
     return all(_digest(_contents(path)) == digest for path, digest in digests.items())
+
+
+def require_unchanged(source: Source, digests: Digests) -> None:
+    """A program's builds must all see the headers that its first saw."""
+    for path, digest in digests.items():
+        if source.history.headers.setdefault(path, digest) != digest:
+            raise CompileError(
+                f"the header {path} has changed since this program was compiled, and its kernels "
+                "must agree; compile the program again"
+            )
 
 
 def _included_names(text: bytes) -> list[str]:

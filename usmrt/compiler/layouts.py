@@ -70,6 +70,7 @@ class Layout:
     points_to_const: bool = False
     is_bfloat16: bool = False
     is_polymorphic: bool = False
+    has_mutable: bool = False  # so even a const one can be written
 
     @property
     def innermost(self) -> Layout:
@@ -137,6 +138,7 @@ class Layouts:
             return field
         return replace(
             field,
+            is_const=field.is_const and not pointee.has_mutable,
             is_indirect=pointee.holds_pointer,
             pointee=pointee.dtype,
             type_name=f"{spelling(layout.target)} *",
@@ -166,17 +168,21 @@ class Layouts:
             element.holds_pointer,
             element=element,
             shape=(count, *element.shape),
+            has_mutable=element.has_mutable,
         )
 
     def _record(self, record: Type) -> Layout:
         size, alignment = record.get_size(), record.get_align()
         declaration = record.get_declaration()
+        marks: set[str] = set()
         if is_builtin(declaration):
-            marks = marks_of(declaration)
+            marks = marks_of(declaration) | marks_of(template_of(declaration) or declaration)
             if "half" in marks:
                 return Layout("builtin", size, alignment, np.dtype(np.float16))
             if "bfloat16" in marks:
                 return Layout("builtin", size, alignment, np.dtype(np.uint16), is_bfloat16=True)
+            if number := self._as_number(record, marks):
+                return number
         if any(map(_is_virtual, class_body(declaration))):
             return replace(_opaque(size, alignment, holds_pointer=True), is_polymorphic=True)
 
@@ -187,9 +193,12 @@ class Layouts:
         opaque = replace(
             _opaque(size, alignment, holds_pointer),
             is_polymorphic=any(part.is_polymorphic for part in parts),
+            has_mutable=any(part.has_mutable for part in parts)
+            or any(field.is_mutable_field() for _, field in fields),
         )
         if (
             kind_of(declaration) == Kind.UNION_DECL
+            or "opaque" in marks
             or any(_cannot_be_checked(layout, cursor) for layout, cursor in bases + fields)
             or any(layout.category == "opaque" for layout, _ in bases)
         ):
@@ -204,6 +213,17 @@ class Layouts:
         category: Category = "builtin" if is_builtin(declaration) else "struct"
         layout = replace(opaque, category=category, dtype=_structured(members, size))
         return replace(layout, members=tuple(members))
+
+    def _as_number(self, record: Type, marks: set[str]) -> Layout | None:
+        """The language's classes that hold what NumPy has a type for."""
+        if not marks & {"complex", "wrapper"}:
+            return None
+        size, alignment = record.get_size(), record.get_align()
+        inner = self.of(next(iter(record.get_fields())).type)
+        if "wrapper" in marks:
+            return replace(inner, category="builtin", alignment=alignment, members=())
+        is_numpys = inner.category == "number" and inner.dtype.kind == "f"
+        return Layout("builtin", size, alignment, np.dtype(f"c{size}")) if is_numpys else None
 
     def _base(self, record: Type, specifier: Cursor) -> Layout:
         template = template_of(record.get_declaration())
@@ -258,6 +278,10 @@ def type_kind(written: Type) -> int:
 def integer_sign(canonical: Type) -> bool | None:
     """Whether an integer type is signed; None for any other type."""
     return {"i": True, "u": False}.get(_NUMBER_KINDS.get(type_kind(canonical), ""))
+
+
+def is_number(written: Type) -> bool:
+    return type_kind(written.get_canonical()) in _NUMBER_KINDS
 
 
 def is_reference(written: Type) -> bool:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 _MAX_LENGTH = 1000
-_TOKEN = re.compile(r" *(?:(?P<word>[^\W\d]\w*)|(?P<mark>::|[<>])|(?P<inner>\d\w*|[,*+-]))")
+_TOKEN = re.compile(r" *(?:(?P<word>[^\W\d]\w*)|(?P<mark>::|[<>])|(?P<inner>\d\w*|[,*&+-]))")
 
 
 def without_arguments(name: str) -> str | None:
     """`ns::scale` for `ns::scale<float>`; None unless `name` is one qualified name.
 
-    Template arguments may hold only words, integers and `:: < > , * + -`. With no brackets,
+    Template arguments may hold only words, integers and `:: < > , * & + -`. With no brackets,
     quotes, semicolons, comments or line ends, such text cannot leave the place it is put in.
     """
     name = name.strip(" ")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..errors import ArgumentError
@@ -24,6 +25,53 @@ _SPELLINGS = {
     "-I": "-I",
 }
 _LAYOUT_OPTIONS = ("-fsigned-char", "-funsigned-char", "-fshort-enums", "-fshort-wchar")
+_OLDER_STANDARD = re.compile(r"-std=(c|gnu)\+\+(98|03|0x|11|1y|14)")  # the headers need C++17
+
+# NVRTC's options: the long name, then the short one. These take a value.
+_NVRTC_VALUED = {
+    **{name: name for name in ("ftz", "fmad", "prec-div", "prec-sqrt", "maxrregcount", "dopt")},
+    **{name: name for name in ("diag-suppress", "diag-warn", "diag-error", "split-compile")},
+    "gpu-architecture": "arch",
+    "ptxas-options": "Xptxas",
+    "relocatable-device-code": "rdc",
+}
+_NVRTC_SWITCHES = {
+    **{name: name for name in ("use_fast_math", "restrict", "device-int128", "minimal")},
+    **{name: name for name in ("extra-device-vectorization", "expt-relaxed-constexpr")},
+    **{name: name for name in ("extended-lambda", "expt-extended-lambda")},
+    "device-as-default-execution-space": "default-device",
+    "device-c": "dc",
+    "device-debug": "G",
+    "device-w": "dw",
+    "disable-warnings": "w",
+    "generate-line-info": "lineinfo",
+}
+_NVRTC_NAMES = {
+    spelling: name
+    for name, short in (_NVRTC_VALUED | _NVRTC_SWITCHES).items()
+    for spelling in (f"--{name}", f"-{short}")
+}
+_TRUE_OR_FALSE = ("ftz", "fmad", "prec-div", "prec-sqrt", "relocatable-device-code")
+
+# What those options are to Clang. The rest only permit or tune, and so may do nothing.
+_FOR_CLANG = {
+    "--ftz=true": "-fgpu-flush-denormals-to-zero",
+    "--ftz=false": "-fno-gpu-flush-denormals-to-zero",
+    "--use_fast_math": "-fgpu-flush-denormals-to-zero",
+    "--fmad=true": "-ffp-contract=fast",
+    "--fmad=false": "-ffp-contract=off",
+    "--disable-warnings": "-w",
+}
+_FOR_NVRTC = {
+    **{theirs: ours for ours, theirs in _FOR_CLANG.items() if "=" in ours},
+    "-ffast-math": "--use_fast_math",
+    "-g": "--generate-line-info",
+}
+# Always on, or about linking, or Clang's ways of tuning.
+_NOTHING_TO_NVRTC = re.compile(
+    r"--(relocatable-device-code=.*|device-(c|w|int128|as-default.*)|expt-.*|extended-lambda)"
+    r"|-O[0-3sz]?|-W[a-z].*|-m(no-)?unsafe-fp-atomics|-fno-fast-math|--offload-arch=.*"
+)
 
 
 @dataclass(frozen=True)
@@ -38,13 +86,18 @@ class Options:
         remaining = map(_checked, options)
         may_be_value = False  # of an option that only the toolchain knows, as in "-mllvm X"
         for option in remaining:
+            if option.partition("=")[0] in _NVRTC_NAMES:
+                arguments.append(_nvrtc_option(option, remaining))
+                may_be_value = False
+                continue
             flag, value = _split(option, remaining)
             if flag == "-I":
                 folders.append(os.path.abspath(value))
             elif flag == "-include":
                 arguments += [flag, os.path.abspath(value) if os.path.isfile(value) else value]
             elif flag:
-                arguments.append(flag + value)
+                is_old = _OLDER_STANDARD.fullmatch(flag + value)
+                arguments.append("-std=c++17" if is_old else flag + value)
             elif option.startswith("-") or (may_be_value and not option.startswith("@")):
                 arguments.append(option)
             else:
@@ -65,6 +118,33 @@ def language_options(arguments: Sequence[str]) -> list[str]:
         for option in arguments
         if option.startswith(("-D", "-U", "-std=")) or option in _LAYOUT_OPTIONS
     ]
+
+
+def in_spelling_of(macros: Mapping[str, str], arguments: Sequence[str]) -> list[str]:
+    """For the compiler that has those macros: NVRTC, or else one that takes Clang's options."""
+    if "__CUDACC_RTC__" in macros:
+        kept = (item for item in arguments if not _NOTHING_TO_NVRTC.fullmatch(item))
+        return [_FOR_NVRTC.get(item, item) for item in kept]
+    return [
+        _FOR_CLANG.get(item, item)
+        for item in arguments
+        if item in _FOR_CLANG or item.partition("=")[0] not in _NVRTC_NAMES
+    ]
+
+
+def _nvrtc_option(option: str, remaining: Iterator[str]) -> str:
+    """As --name or --name=value."""
+    spelling, has_value, value = option.partition("=")
+    name = _NVRTC_NAMES[spelling]
+    if name in _NVRTC_SWITCHES:
+        if has_value:
+            raise ArgumentError(f"the option {spelling!r} takes no value, but has {value!r}")
+        return f"--{name}"
+    if not (value := value if has_value else next(remaining, "")):
+        raise ArgumentError(f"the option {option!r} needs a value")
+    if name in _TRUE_OR_FALSE and value not in ("true", "false"):
+        raise ArgumentError(f"the option {spelling!r} takes true or false, not {value!r}")
+    return f"--{name}={value}"
 
 
 def _checked(option: object) -> str:

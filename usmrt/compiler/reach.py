@@ -1,4 +1,4 @@
-"""What a kernel can reach through the functions that it calls: atomics and globals."""
+"""What a kernel can reach through the functions that it calls: atomics, globals and casts."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from clang.cindex import StorageClass, TypeKind
 
-from .declarations import FUNCTIONS, RECORDS, Declarations, qualified_name
-from .layouts import Layouts, Unresolved, class_body, is_const, type_kind
+from .declarations import FUNCTIONS, RECORDS, Declarations, instance_name, qualified_name
+from .layouts import Layouts, Unresolved, class_body, is_const, is_number, type_kind
 from .parsing import (
     Cursor,
     Kind,
@@ -16,6 +16,7 @@ from .parsing import (
     descendants,
     is_builtin,
     is_invalid,
+    is_primitive,
     kind_of,
     marks_of,
 )
@@ -30,6 +31,18 @@ _HOLD_OBJECTS = (
     Kind.CALL_EXPR,
     Kind.INIT_LIST_EXPR,
 )
+_CASTS = (
+    Kind.CSTYLE_CAST_EXPR,
+    Kind.CXX_CONST_CAST_EXPR,
+    Kind.CXX_FUNCTIONAL_CAST_EXPR,
+    Kind.CXX_REINTERPRET_CAST_EXPR,
+)
+_SELECTIONS = (
+    Kind.ARRAY_SUBSCRIPT_EXPR,
+    Kind.MEMBER_REF_EXPR,
+    Kind.PAREN_EXPR,
+    Kind.UNEXPOSED_EXPR,
+)
 _RUN_IMPLICITLY = (Kind.CONSTRUCTOR, Kind.DESTRUCTOR, Kind.FIELD_DECL, Kind.CXX_BASE_SPECIFIER)
 
 
@@ -38,7 +51,10 @@ class Effects:
     uses_atomics: bool = False
     is_in_doubt: bool = False  # some code could not be followed
     has_hidden_pointer: bool = False  # in static storage that is not one of `variables`
+    drops_const: bool = False  # a cast lets it write through a pointer to const
     variables: set[str] = field(default_factory=set)
+    instances: dict[str, Cursor] = field(default_factory=dict)  # of variable templates
+    statics: dict[str, bool] = field(default_factory=dict)  # others -> whether it may write them
     uses: list[Cursor] = field(default_factory=list)  # the declarations that it leads to
 
 
@@ -51,8 +67,7 @@ class Reach:
         self._exported = exported
         self._direct: dict[tuple[str, int], Effects] = {}
         # The parser silently drops statements that use a broken declaration.
-        inside = {item for cursor in declarations.functions for item in tree.problems_in(cursor)}
-        self._has_broken_declarations = not inside.issuperset(tree.problems) or any(
+        self._has_broken_declarations = bool(declarations.problems_outside_functions()) or any(
             is_invalid(cursor) and "global" not in marks_of(cursor)
             for cursor in declarations.functions
         )
@@ -82,15 +97,27 @@ class Reach:
             total.uses_atomics |= effects.uses_atomics
             total.is_in_doubt |= effects.is_in_doubt
             total.has_hidden_pointer |= effects.has_hidden_pointer
+            total.drops_const |= effects.drops_const
             total.variables |= effects.variables
+            total.instances |= effects.instances
+            for static, is_written in effects.statics.items():
+                total.statics[static] = is_written or total.statics.get(static, False)
             total.uses.append(cursor)
             pending += effects.uses
         return total
 
     def _scan(self, declaration: Cursor) -> Effects:
         effects = Effects(is_in_doubt=bool(self._tree.problems_in(declaration)))
-        for cursor in descendants(declaration):
+        is_users = not is_builtin(declaration)
+        for cursor in descendants(declaration, without=Kind.USING_DECLARATION):
             self._note(cursor, effects)
+            if is_users and kind_of(cursor) in _CASTS:
+                effects.drops_const |= _drops_const(cursor)
+        if effects.statics:
+            effects.statics = dict.fromkeys(effects.statics, False)
+            effects.statics |= dict.fromkeys(
+                _possibly_written(declaration) & {*effects.statics}, True
+            )
         return effects
 
     def _note(self, cursor: Cursor, effects: Effects) -> None:
@@ -108,33 +135,98 @@ class Reach:
         if kind in FUNCTIONS:
             _note_function(target, effects)
         elif kind_of(cursor) == Kind.CALL_EXPR:
-            is_construction = target is None and not list(cursor.get_children())
+            operands = [item for item in cursor.get_children() if kind_of(item).is_expression()]
+            is_construction = target is None and not operands
             effects.is_in_doubt |= not is_construction  # else through a pointer
-        elif kind == Kind.VAR_DECL and _is_static(target) and not is_builtin(target):
-            definition = target.get_definition() or target
-            effects.uses.append(definition)  # its initialiser may name others
-            if (name := qualified_name(target)) in self._exported:
-                effects.variables.add(name)
-            elif "shared" not in marks_of(definition) and not is_const(definition.type):
-                try:
-                    effects.has_hidden_pointer |= self._layouts.of(definition.type).holds_pointer
-                except Unresolved:
-                    effects.has_hidden_pointer = True
+        elif kind in (Kind.VAR_DECL, Kind.UNEXPOSED_DECL) and _is_static(target):
+            self._note_static(target, effects)
+
+    def _note_static(self, variable: Cursor, effects: Effects) -> None:
+        if is_builtin(variable):
+            return
+        definition = variable.get_definition() or variable
+        marks = marks_of(definition)
+        effects.uses.append(definition)  # its initialiser may name others
+        is_instance = kind_of(variable) == Kind.UNEXPOSED_DECL
+        if not is_instance and (name := qualified_name(variable)) in self._exported:
+            effects.variables.add(name)
+        elif "shared" in marks or is_const(definition.type):
+            return
+        elif is_instance and marks and "usmrt" not in (name := instance_name(variable)):
+            effects.instances[name] = variable
+        else:
+            effects.statics[_static_name(variable)] = True
+            try:
+                effects.has_hidden_pointer |= self._layouts.of(definition.type).holds_pointer
+            except Unresolved:
+                effects.has_hidden_pointer = True
+
+
+def _static_name(variable: Cursor) -> str:
+    """Its name, "@", and what tells it from others of that name."""
+    return f"{variable.spelling}@{variable.mangled_name}"
+
+
+def _possibly_written(function: Cursor) -> set[str]:
+    """The variables that it names other than to read a number from them, as from a table."""
+    reads, written = set(), set()
+    for cursor in descendants(function):  # parents come first
+        kind = kind_of(cursor)
+        if kind == Kind.UNEXPOSED_EXPR and is_number(cursor.type):
+            while kind_of(cursor) in _SELECTIONS and (inner := next(cursor.get_children(), None)):
+                cursor = inner
+            reads.add(cursor.hash)
+        elif kind == Kind.DECL_REF_EXPR and cursor.hash not in reads:
+            target = cursor.referenced
+            if kind_of(target) in (Kind.VAR_DECL, Kind.UNEXPOSED_DECL) and _is_static(target):
+                written.add(_static_name(target))
+    return written
+
+
+def _drops_const(cast: Cursor) -> bool:
+    """Whether it could make a pointer or reference to const into one that allows writing."""
+    operand = [*cast.get_children()][-1]
+    while kind_of(operand) in (Kind.UNEXPOSED_EXPR, Kind.PAREN_EXPR) and (
+        inner := next(operand.get_children(), None)
+    ):
+        operand = inner
+    result, original = cast.type.get_canonical(), operand.type.get_canonical()
+    if type_kind(result) != TypeKind.POINTER.value:
+        # A cast to a reference has the type that is referred to.
+        is_const_object = is_const(original) and not is_const(result)
+        return is_const_object and not _makes_value(cast)
+    if is_const(result.get_pointee()) and type_kind(result.get_pointee()) != TypeKind.POINTER.value:
+        return False
+    if type_kind(original) == TypeKind.POINTER.value:
+        return "const" in original.get_pointee().spelling
+    is_array = type_kind(original) in (TypeKind.CONSTANTARRAY.value, TypeKind.INCOMPLETEARRAY.value)
+    if is_array:
+        return is_const(original)
+    return is_number(original) and kind_of(operand) != Kind.INTEGER_LITERAL
+
+
+def _makes_value(cast: Cursor) -> bool:
+    """A cast of a const object to a value reads or copies it first, which shows in the tree."""
+    return kind_of([*cast.get_children()][-1]) in (Kind.UNEXPOSED_EXPR, Kind.CALL_EXPR)
 
 
 def _note_function(function: Cursor, effects: Effects) -> None:
     name = function.spelling
     definition = function.get_definition()
-    if is_builtin(function.canonical) or name.startswith(("__builtin_", "__sync_")):
+    if is_primitive(function.canonical) or name.startswith(("__builtin_", "__sync_")):
         effects.uses_atomics |= "atomic" in name.lower() or name.startswith("__sync_")
-    elif function.is_virtual_method() or (definition is None and not function.is_default_method()):
+    elif function.is_virtual_method():
         effects.is_in_doubt = True
-    if definition is not None and not is_builtin(definition):
+    elif definition is None and not function.is_default_method():
+        effects.is_in_doubt |= not function.spelling.startswith("usmrt_")  # ours, for `decltype`
+    if definition is not None and not is_primitive(definition):
         effects.uses.append(definition)
         effects.uses.append(function.canonical)  # it has the default arguments
 
 
 def _is_static(variable: Cursor) -> bool:
+    if kind_of(variable) == Kind.UNEXPOSED_DECL:  # else a structured binding
+        return ">#" in variable.get_usr() and kind_of(variable.semantic_parent) not in FUNCTIONS
     is_local = kind_of(variable.semantic_parent) in FUNCTIONS
     return not is_local or variable.storage_class in (StorageClass.STATIC, StorageClass.EXTERN)
 
@@ -153,7 +245,7 @@ def _implicit_code(written: Type) -> list[Cursor]:
     while type_kind(canonical) == TypeKind.CONSTANTARRAY.value:
         canonical = canonical.get_array_element_type()
     declaration = canonical.get_declaration()
-    if kind_of(declaration) not in RECORDS or is_builtin(declaration):
+    if kind_of(declaration) not in RECORDS or is_primitive(declaration):
         return []
     members = [item for item in class_body(declaration) if kind_of(item) in _RUN_IMPLICITLY]
     definitions = [item.get_definition() for item in members if kind_of(item) in FUNCTIONS]

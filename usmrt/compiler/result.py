@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from types import MappingProxyType
 from typing import Any
 
@@ -20,6 +20,9 @@ class Build:
     templates: tuple[str, ...]  # names of kernel templates
     variables: Mapping[str, VariableInfo]
     refused: Mapping[str, str]  # kernel -> why it cannot be launched
+    instance: str = ""  # the same for every spelling of one template instance; else empty
+    statics: Mapping[str, bool] = field(default_factory=dict)
+    """Variables that it uses and other builds cannot reach, and whether it may write each."""
 
 
 # The only classes that a cache entry can name.

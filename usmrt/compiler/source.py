@@ -6,12 +6,14 @@ import codecs
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..errors import ArgumentError
 from .options import Options
 
 PathLike = str | os.PathLike[str]
+
+MAX_CHARACTERS = 2**24
 
 _TEXT_NAME = "kernel.hip"
 _FILE_NAME = re.compile(r"[^\n;{}()#]*\.(hip|cu|cuh|cpp|cc|cxx|h|hpp)")
@@ -25,12 +27,24 @@ _BYTE_ORDER_MARKS = (
 )
 
 
+@dataclass
+class History:
+    """What the builds of one program so far oblige its later ones to."""
+
+    headers: dict[str, str | None] = field(default_factory=dict)  # path -> digest, or no file
+    static_users: dict[tuple[str, str], tuple[str, bool]] = field(default_factory=dict)
+    """For a target and a static variable: the first build that used it, and whether to write."""
+
+
 @dataclass(frozen=True)
 class Source:
+    """One for each program."""
+
     text: str  # no byte order mark, "\n" line ends
     file_name: str
     options: tuple[str, ...]  # without -I, which is in `include_dirs`
     include_dirs: tuple[str, ...]  # absolute
+    history: History = field(default_factory=History, compare=False, repr=False)
 
     @classmethod
     def load(
@@ -88,14 +102,14 @@ def _folder(entry: object) -> str:
 def _read(path: str) -> str:
     try:
         with open(path, "rb") as file:
-            data = file.read()
+            data = file.read(4 * MAX_CHARACTERS + 8)
     except OSError as error:
         raise ArgumentError(f"cannot read the source file {path!r}: {error.strerror}") from error
     # Bytes of a legacy code page occur in comments, where replacing them is harmless.
-    return data.decode(_encoding(data), errors="replace")
+    return data.decode(encoding_of(data), errors="replace")
 
 
-def _encoding(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding
@@ -109,6 +123,8 @@ def _encoding(data: bytes) -> str:
 
 
 def _normalise(text: str, file_name: str) -> str:
+    if len(text) > MAX_CHARACTERS:
+        raise ArgumentError(f"{file_name} is too long: the limit is {MAX_CHARACTERS:,} characters")
     text = text.removeprefix("\ufeff").removesuffix("\x1a")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:

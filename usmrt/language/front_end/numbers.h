@@ -1,4 +1,4 @@
-// Rounding, conversions, and the functions of 16-bit and complex numbers.
+// Rounding, conversions, and the functions of 16-bit numbers.
 
 #define USMRT_ROUNDED(result, name)                                                                \
     USMRT_GIVES(result, name##_rn) USMRT_GIVES(result, name##_rz)                                  \
@@ -63,10 +63,3 @@ USMRT_HALF_FUNCTION(trunc)
 USMRT_HALF_ORDER(eq) USMRT_HALF_ORDER(ne) USMRT_HALF_ORDER(lt)
 USMRT_HALF_ORDER(le) USMRT_HALF_ORDER(gt) USMRT_HALF_ORDER(ge)
 USMRT_GIVES(bool, __hisnan) USMRT_GIVES(int, __hisinf)
-
-#define USMRT_COMPLEX(name) USMRT_GIVES(float2, name##f) USMRT_GIVES(double2, name)
-#define USMRT_COMPLEX_PART(name) USMRT_GIVES(float, name##f) USMRT_GIVES(double, name)
-USMRT_COMPLEX(hipCadd) USMRT_COMPLEX(hipCsub) USMRT_COMPLEX(hipCmul) USMRT_COMPLEX(hipCdiv)
-USMRT_COMPLEX(hipCfma) USMRT_COMPLEX(hipConj) USMRT_COMPLEX_PART(hipCreal)
-USMRT_COMPLEX_PART(hipCimag) USMRT_COMPLEX_PART(hipCabs) USMRT_COMPLEX_PART(hipCsqabs)
-USMRT_GIVES(float2, make_hipFloatComplex) USMRT_GIVES(double2, make_hipDoubleComplex)

@@ -1,12 +1,9 @@
-// Read before every unit: HIP's kernel language, where it goes beyond CUDA's.
+// Read before every unit: HIP's kernel language, where it goes beyond CUDA's. The toolchain adds
+// those headers of the folder usmrt that the source may need.
 #pragma once
 
 #include <usmrt/c_library.h>
-#include <usmrt/hip_macros.h>
-
-#include "usmrt/atomics.h"
-#include "usmrt/vectors.h"
-#include "usmrt/warp.h"
+#include <usmrt_common/hip_macros.h>
 
 #ifndef offsetof
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))

@@ -2,131 +2,72 @@
 
 from __future__ import annotations
 
-import ctypes
 import hashlib
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
+from .... import language
 from ....errors import CompileError
-from ....language import HEADERS
 from ....signature import Image, Unit
-from ..library import Library
+from ....support.isolation import Workers
 
-_IN_THE_PRELUDE = ("assert", "float", "inttypes", "limits", "stdbool", "stddef", "stdint", "time")
-
-# A standard header -> the one in language/common/usmrt that stands for it, if any is needed.
-_STANDARD_HEADERS = {
-    **{f"c{name}": "" for name in _IN_THE_PRELUDE},
-    **{f"{name}.h": "" for name in (*_IN_THE_PRELUDE, "math", "stdio", "stdlib", "string")},
-    **dict.fromkeys(("cstdio", "cstdlib", "cstring"), "cstdlib.h"),
-    **dict.fromkeys(("algorithm", "array", "utility"), "utility.h"),
-    "cmath": "cmath.h",
-    "limits": "limits.h",
-    "new": "",
-    "type_traits": "type_traits.h",
-}
-
-_pointer, _text, _int = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int
-
-# ctypes and not cffi: a compile should not wait for a C parser to read these few declarations.
-PARAMETERS: dict[str, tuple[Any, ...]] = {
-    "CreateProgram": (_pointer, _text, _text, _int, _pointer, _pointer),
-    "DestroyProgram": (_pointer,),
-    "AddNameExpression": (_pointer, _text),
-    "CompileProgram": (_pointer, _int, _pointer),
-    "GetLoweredName": (_pointer, _text, _pointer),
-    "GetProgramLogSize": (_pointer, _pointer),
-    "GetProgramLog": (_pointer, _pointer),
-    "Get{code}Size": (_pointer, _pointer),
-    "Get{code}": (_pointer, _pointer),
-    "GetErrorString": (_int,),
-}
+_CALLS = Path(__file__).with_name("rtc_calls.py")
+_STACK_BYTES = 512 * 2**20  # compilers recurse over an expression's terms
 
 
 class RuntimeCompiler:
-    """`prefix` starts each symbol's name, and `code` is what the library calls its output."""
+    """`prefix` starts each symbol's name, and `code` is what the library calls its output.
 
-    def __init__(self, path: str, prefix: str, code: str) -> None:
-        try:
-            library = Library(path)
-        except OSError as error:
-            raise CompileError(f"cannot load {prefix}: {error}") from None
+    `companions` are libraries to load before it.
+    """
+
+    def __init__(self, path: str, prefix: str, code: str, companions: Sequence[str] = ()) -> None:
         self._prefix = prefix
-        self._functions: dict[str, Any] = {}
-        for name, parameters in PARAMETERS.items():
-            symbol = prefix + name.format(code=code)
-            address = library.address(symbol)
-            if address is None:
-                raise CompileError(f"{path} lacks {symbol}")
-            returns = _text if name == "GetErrorString" else _int
-            self._functions[name] = ctypes.CFUNCTYPE(returns, *parameters)(address)
+        self._library = ([*companions, path], prefix, code)
+        self._workers = Workers(_CALLS, prefix, _STACK_BYTES)
+
+    def warm_up(self, options: Sequence[str]) -> None:
+        """Has the library load and set itself up, while the caller does something else."""
+        texts = [_c_string(option, "an option") for option in options]
+        self._workers.warm_up("compile_program", self._library, b"", {}, [], texts)
 
     def compile(self, unit: Unit, options: Sequence[str], headers: Sequence[str] = ()) -> Image:
         """`headers` are included before the source, and so is any that an -include names."""
         options, forced_headers = _take_forced_headers(options)
         expressions = {kernel.name: kernel.name for kernel in unit.kernels}
         expressions |= {variable.name: "&" + variable.name for variable in unit.variables}
-        program = _pointer()
-        source = _c_string(_source(unit, [*headers, *forced_headers]), "the source")
-        standard = _standard_headers(unit)
-        self._call(
-            "CreateProgram",
-            ctypes.byref(program),
-            source,
-            b"usmrt_unit.cu",  # hiprtc names a file after it, so the user's goes in a #line
-            len(standard),
-            _c_strings(standard.values(), "a header"),
-            _c_strings(standard, "a header's name"),
+        answer = self._workers.call(
+            "compile_program",
+            self._library,
+            _c_string(_source(unit, [*headers, *forced_headers]), "the source"),
+            _standard_headers(unit),
+            [_c_string(expression, "a name") for expression in expressions.values()],
+            [_c_string(option, "an option") for option in options],
         )
-        try:
-            for expression in expressions.values():
-                self._call("AddNameExpression", program, _c_string(expression, "a name"))
-            texts = _c_strings(options, "an option")
-            status = self._functions["CompileProgram"](program, len(texts), texts)
-            log = self._read(program, "GetProgramLog").rstrip(b"\0").decode(errors="replace")
-            if status:
-                raise CompileError(f"{unit.file_name} did not compile: {self._name(status)}", log)
-            code = self._read(program, "Get{code}")
-            if not code:
-                raise CompileError(f"the options {list(unit.options)} leave no device code", log)
-            found = {name: self._symbol(program, text) for name, text in expressions.items()}
-            for kernel in unit.kernels:
-                if not found[kernel.name]:
-                    raise CompileError(f"{self._prefix} gave no symbol for {kernel.name!r}", log)
-            return Image(code, {name: symbol for name, symbol in found.items() if symbol}, log)
-        finally:
-            self._functions["DestroyProgram"](ctypes.byref(program))
-
-    def _symbol(self, program: Any, expression: str) -> str:
-        symbol = _text()
-        name = _c_string(expression, "a name")
-        status = self._functions["GetLoweredName"](program, name, ctypes.byref(symbol))
-        return symbol.value.decode() if symbol.value and not status else ""
-
-    def _read(self, program: Any, getter: str) -> bytes:
-        size = ctypes.c_size_t()
-        self._call(getter + "Size", program, ctypes.byref(size))
-        contents = ctypes.create_string_buffer(size.value + 1)
-        if size.value:
-            self._call(getter, program, contents)
-        return contents.raw[: size.value]
-
-    def _call(self, name: str, *arguments: Any) -> None:
-        status = self._functions[name](*arguments)
-        if status:
-            raise CompileError(f"{self._prefix}{name} returned {self._name(status)}")
-
-    def _name(self, status: int) -> str:
-        name: bytes | None = self._functions["GetErrorString"](status)
-        return name.decode() if name else f"status {status}"
+        if "failure" in answer:
+            raise CompileError(answer["failure"])
+        log = answer["log"]
+        if answer["status"]:
+            raise CompileError(f"{unit.file_name} did not compile: {answer['status']}", log)
+        if not answer["code"]:
+            raise CompileError(f"the options {list(unit.options)} leave no device code", log)
+        found = dict(zip(expressions, answer["symbols"], strict=True))
+        for kernel in unit.kernels:
+            if not found[kernel.name]:
+                raise CompileError(f"{self._prefix} gave no symbol for {kernel.name!r}", log)
+        return Image(answer["code"], {name: item for name, item in found.items() if item}, log)
 
 
-def include_options(unit: Unit, platform: str, vendor_dirs: Sequence[Path]) -> list[str]:
+def include_options(
+    unit: Unit, platform: str, vendor_dirs: Sequence[Path], prefers_vendor: bool = False
+) -> list[str]:
     """The user's headers hide usmrt's, which hide the vendor's."""
-    folders = (*unit.include_dirs, HEADERS / platform, HEADERS / "common", *vendor_dirs)
+    ours = (language.HEADERS / platform, language.COMMON, language.STANDARD)
+    libraries = [*vendor_dirs]
+    libraries.insert(len(libraries) if prefers_vendor else 0, language.LIBRARIES)
+    folders = (*unit.include_dirs, *ours, *libraries, *language.environment_folders())
     return [f"-I{folder}" for folder in folders]
 
 
@@ -143,19 +84,15 @@ def file_identity(path: str) -> str:
 @cache
 def own_identity(platform: str) -> str:
     """A digest of the headers and the code with which usmrt drives the compiler."""
-    files = [Path(__file__), Path(__file__).parent / platform / "toolchain.py"]
-    for folder in (platform, "common"):
-        files += sorted((HEADERS / folder).rglob("*"))
-    digest = hashlib.sha256()
-    for file in filter(Path.is_file, files):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
+    files = [Path(__file__), _CALLS, Path(__file__).parent / platform / "toolchain.py"]
+    code = b"".join(file.read_bytes() for file in files)
+    return hashlib.sha256(code + language.digest(platform).encode()).hexdigest()
 
 
-def _standard_headers(unit: Unit) -> dict[str, str]:
+def _standard_headers(unit: Unit) -> dict[bytes, bytes]:
     return {
-        name: f"#include <usmrt/{ours}>\n" if ours else "\n"
-        for name, ours in _STANDARD_HEADERS.items()
+        name.encode(): text.encode()
+        for name, text in language.STANDARD_HEADERS.items()
         if not any(os.path.isfile(os.path.join(folder, name)) for folder in unit.include_dirs)
     }
 
@@ -187,10 +124,6 @@ def _source(unit: Unit, headers: Sequence[str]) -> str:
 def _literal(text: str) -> str:
     escaped = text.replace("\\", "\\\\").replace('"', '\\"')
     return '"' + "".join(letter if letter.isprintable() else "_" for letter in escaped) + '"'
-
-
-def _c_strings(texts: Collection[str], what: str) -> Any:
-    return (_text * len(texts))(*(_c_string(text, what) for text in texts))
 
 
 def _c_string(text: str, what: str) -> bytes:

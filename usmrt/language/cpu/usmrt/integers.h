@@ -165,6 +165,11 @@ USMRT_HINTED_LOAD(__ldca)
 USMRT_HINTED_LOAD(__ldcg)
 USMRT_HINTED_LOAD(__ldcs)
 USMRT_HINTED_LOAD(__ldlu)
+template <class T>
+USMRT_INLINE T __ldcv(const T* address) {
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);  // it must read again
+    return *address;
+}
 USMRT_HINTED_STORE(__stcg)
 USMRT_HINTED_STORE(__stcs)
 USMRT_HINTED_STORE(__stwb)

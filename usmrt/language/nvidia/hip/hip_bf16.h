@@ -1,7 +1,7 @@
 #pragma once
 #include "hip_fp16.h"
 
-#include <cuda_bf16.h>
+#include USMRT_CUDA_BF16
 
 typedef __nv_bfloat16 __hip_bfloat16;
 typedef __nv_bfloat162 __hip_bfloat162;

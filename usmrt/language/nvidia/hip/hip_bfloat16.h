@@ -1,4 +1,4 @@
 #pragma once
-#include <usmrt/bfloat16.h>
+#include <usmrt_common/bfloat16.h>
 
 USMRT_BFLOAT16(hip_bfloat16)

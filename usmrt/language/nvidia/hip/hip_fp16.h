@@ -1,6 +1,6 @@
+// NVIDIA's own half types: matrix cores and assembly need them.
 #pragma once
-
-#if !__has_include(<cuda_fp16.h>)
+#ifndef USMRT_CUDA_FP16
 #error "half types need CUDA's headers: install the toolkit, or pip install nvidia-cuda-runtime"
 #endif
-#include <cuda_fp16.h>
+#include USMRT_CUDA_FP16

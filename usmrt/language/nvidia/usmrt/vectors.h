@@ -1,6 +1,5 @@
 // HIP's operators on vector types. They are templates, so that a program's own are preferred.
 #pragma once
-#pragma nv_diag_suppress 1444  // CUDA 13 deprecates double4 and its like, which HIP does not
 
 template <class Vector> struct usmrt_vector {};
 

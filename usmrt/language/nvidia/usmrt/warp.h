@@ -24,6 +24,7 @@ __device__ __forceinline__ int usmrt_all(int vote) { return __all_sync(__activem
 #define __shfl_down usmrt_shfl_down
 #define __shfl_xor usmrt_shfl_xor
 #define __ballot usmrt_ballot
+#define __ballot64 usmrt_ballot
 #define __any usmrt_any
 #define __all usmrt_all
 
@@ -32,3 +33,22 @@ __device__ __forceinline__ unsigned __lane_id() {
     asm("mov.u32 %0, %%laneid;" : "=r"(lane));
     return lane;
 }
+
+template <class T> __device__ __forceinline__ unsigned long long __match_any(T value) {
+    return __match_any_sync(__activemask(), value);
+}
+template <class T> __device__ __forceinline__ unsigned long long __match_all(T value, int* equal) {
+    return __match_all_sync(__activemask(), value, equal);
+}
+
+// Templates, since many programs define these for themselves.
+#define USMRT_LANE_MASK(relation)                                                                  \
+    template <class = void> __device__ __forceinline__ unsigned __lanemask_##relation() {          \
+        unsigned lanes;                                                                            \
+        asm("mov.u32 %0, %%lanemask_" #relation ";" : "=r"(lanes));                                \
+        return lanes;                                                                              \
+    }
+USMRT_LANE_MASK(eq)
+USMRT_LANE_MASK(lt)
+USMRT_LANE_MASK(gt)
+#undef USMRT_LANE_MASK

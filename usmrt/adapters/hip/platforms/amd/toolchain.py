@@ -54,17 +54,15 @@ class Hiprtc:
             f"__{family}__": "1",
         }
 
+    @property
+    def header_dirs(self) -> tuple[Path, ...]:
+        folder = Path(self._library).parent.parent / "include"
+        return (folder,) if (folder / "hip").is_dir() else ()
+
     def compile(self, unit: Unit) -> Image:
-        if any("-mllvm" in option for option in unit.options):
-            raise CompileError(
-                "-mllvm is refused: LLVM ends the process if it does not know the option. "
-                "To take that risk, put it in HIPRTC_COMPILE_OPTIONS_APPEND."
-            )
         # -munsafe-fp-atomics stays off: with it, float atomics on host memory are lost too.
         options = [f"--offload-arch={self._target}", "-std=c++17", *unit.options]
-        root = Path(self._library).parent.parent
-        rocm_headers = [root / "include"] if (root / "include" / "hip").is_dir() else []
-        options += rtc.include_options(unit, "amd", rocm_headers)
+        options += rtc.include_options(unit, "amd", self.header_dirs)
         # clang exports a static variable only if host code uses it.
         uses = "".join(f"*usmrt_sink = &{variable.name};" for variable in unit.variables)
         exports = f"__host__ void usmrt_export(const volatile void** usmrt_sink) {{ {uses} }}"

@@ -1,40 +1,27 @@
-"""HIP C++ to a cubin, with NVRTC and the headers in include/nvidia."""
+"""HIP C++ to a cubin, with NVRTC."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
+from .....compiler.options import in_spelling_of
+from .....errors import CompileError
 from .....signature import Image, Unit
-from ...library import Library
+from .....support.deadline import CompileTimeout
 from .. import rtc
-from . import compilers
+from . import compilers, headers
 
-# Options as hipcc spells them. Any other goes to NVRTC as it is.
-_TRANSLATIONS = {
-    "-ffast-math": "--use_fast_math",
-    "-ffp-contract=fast": "--fmad=true",
-    "-ffp-contract=off": "--fmad=false",
-    "-g": "--generate-line-info",
-}
-_NO_EFFECT = re.compile(r"-O[0-3sz]?|-W[a-z].*|-m(no-)?unsafe-fp-atomics|-fno-fast-math")
-
-# hiprtc has these built in, so source may use them with no #include. They are slow to compile.
-_ON_DEMAND = {
-    "hip/hip_fp16.h": re.compile(r"\b__(half|floats?2half)"),
-    "hip/hip_bf16.h": re.compile(r"\b__hip_bfloat16"),
-    "hip/hip_bfloat16.h": re.compile(r"\bhip_bfloat16\b"),
-    "hip/hip_cooperative_groups.h": re.compile(r"\bcooperative_groups\b(?!\.h)"),
-}
+_ARCHITECTURE = "--gpu-architecture="
 
 
 class Nvrtc:
     """`library` is NVRTC's path. By default, one is found that a driver of that version runs."""
 
-    def __init__(self, compute_capability: int, cuda_major: int, library: str | None = None):
+    def __init__(
+        self, compute_capability: int, cuda_major: int | None, library: str | None = None
+    ) -> None:
         self._compute_capability = compute_capability
         self._cuda_major = cuda_major
         self._given_library = library
@@ -42,6 +29,7 @@ class Nvrtc:
     @cached_property
     def identity(self) -> str:
         library = rtc.file_identity(self._library)
+        library += "".join(f" {rtc.file_identity(str(folder))}" for folder in self.header_dirs)
         return f"nvrtc {library} sm_{self._compute_capability} {rtc.own_identity('nvidia')}"
 
     @property
@@ -56,31 +44,67 @@ class Nvrtc:
             "__CUDA_ARCH__": self._target.partition("_")[2] + "0",
         }
 
+    @property
+    def header_dirs(self) -> tuple[Path, ...]:
+        return headers.toolkit_folders(self._library)
+
+    def warm_up(self) -> None:
+        self._compiler.warm_up(self._options(Unit("", "")))
+
     def compile(self, unit: Unit) -> Image:
-        options = [f"--gpu-architecture={self._target}", "--device-int128"]
+        try:
+            return self._compile(unit, prefers_vendor=False)
+        except CompileTimeout:
+            raise
+        except CompileError as error:
+            # The source may need more of a library than the language has, and NVIDIA's be here.
+            if not (self.header_dirs and headers.hides_names(unit.text)):
+                raise
+            try:
+                return self._compile(unit, prefers_vendor=True)
+            except CompileTimeout:
+                raise
+            except CompileError as second:
+                is_incomplete = "catastrophic" in second.log or "#error" in second.log
+                raise (error if is_incomplete else second) from None
+
+    def _compile(self, unit: Unit, prefers_vendor: bool) -> Image:
+        options = self._options(unit)
+        options += rtc.include_options(unit, "nvidia", self.header_dirs, prefers_vendor)
+        text = " ".join([unit.text, *unit.options])  # a -D or an -include can bring in names
+        if self._choice.major >= 13 and not headers.needs_runtime_types(text):
+            options += [] if "--minimal" in options else ["--minimal"]
+        return self._compiler.compile(unit, options, headers.prelude_parts(text))
+
+    def _options(self, unit: Unit) -> list[str]:
+        architecture = _ARCHITECTURE + self._target
+        given = in_spelling_of(self.macros, unit.options)
+        # The device decides, but a program may ask for the instructions that only it has.
+        variants = [item for item in given if item[:-1] == architecture and item[-1] in "af"]
+        options = [variants[-1] if variants else architecture, "--device-int128"]
         options.append("--device-as-default-execution-space")  # as constexpr functions are in HIP
+        options.append("--diag-suppress=1444")  # CUDA 13 deprecates double4, which HIP does not
         options += [f"-D{name}=1" for name in self.macros if name.startswith("__HIP")]
-        if not any(option.startswith(("-std=", "--std=")) for option in unit.options):
+        for kind in ("fp16", "bf16"):
+            if path := headers.find(self.header_dirs, f"cuda_{kind}.h"):
+                options.append(f'-DUSMRT_CUDA_{kind.upper()}="{path}"')
+        if not any(option.startswith(("-std=", "--std=")) for option in given):
             options.append("--std=c++17")
-        options += [
-            _TRANSLATIONS.get(option, option)
-            for option in unit.options
-            if not _NO_EFFECT.fullmatch(option)
-        ]
-        options += rtc.include_options(unit, "nvidia", _toolkit_headers(self._library))
-        headers = [header for header, use in _ON_DEMAND.items() if use.search(unit.text)]
-        output = "CUBIN" if self._target.startswith("sm_") else "PTX"
-        return _compiler(self._library, output).compile(unit, options, headers)
+        return options + [item for item in given if not item.startswith(_ARCHITECTURE)]
 
     @property
     def description(self) -> str:
         form = "" if self._target.startswith("sm_") else f", as PTX for {self._target}"
         return f"NVRTC {self._choice.version} ({self._library}){form}"
 
+    @property
+    def _compiler(self) -> rtc.RuntimeCompiler:
+        return _compiler(self._library, "CUBIN" if self._target.startswith("sm_") else "PTX")
+
     @cached_property
     def _choice(self) -> compilers.Compiler:
         if self._given_library:
-            return compilers.Compiler(self._given_library, self._cuda_major)
+            return compilers.Compiler(self._given_library, self._cuda_major or 0)
         return compilers.choose(self._compute_capability, self._cuda_major)
 
     @property
@@ -95,23 +119,5 @@ class Nvrtc:
 @cache
 def _compiler(path: str, output: str) -> rtc.RuntimeCompiler:
     # NVRTC opens this library by name alone, and some builds do not look beside themselves.
-    for builtins in Path(path).parent.glob("libnvrtc-builtins.so.*"):
-        with suppress(OSError):
-            Library(builtins)
-    return rtc.RuntimeCompiler(path, "nvrtc", output)
-
-
-@cache
-def _toolkit_headers(library: str) -> tuple[Path, ...]:
-    """Folders with CUDA's own headers. Only the half and bfloat16 types need them."""
-    root = Path(library).parent.parent
-    for folder in (root / "include", root.parent / "cuda_runtime" / "include"):
-        if (folder / "cuda_fp16.h").is_file():
-            return folder, folder / "cccl"
-
-    from cuda import pathfinder
-
-    with suppress(AttributeError, RuntimeError, OSError):  # an old pathfinder finds no headers
-        if found := pathfinder.find_nvidia_header_directory("cudart"):
-            return Path(found), Path(found, "cccl")
-    return ()
+    builtins = [str(item) for item in Path(path).parent.glob("libnvrtc-builtins.so.*")]
+    return rtc.RuntimeCompiler(path, "nvrtc", output, builtins)

@@ -1,0 +1,159 @@
+"""Leaves out the host's part of a file that was written for nvcc or hipcc.
+
+It works on text, since host code names types and headers that no device compiler knows.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from .. import language
+from .source import Source
+from .text import DIRECTIVE, WORD, Survey, blank, code_of, literal
+
+HOST_API = (
+    r"(?:cuda|hip)(?:Launch|Malloc|Free|Mem[a-z]|Stream|Event|Device|Error|Get|Set|Success|Host)\w*"
+)
+_SIGN = re.compile(rf"<<<|\bint\s+main\s*\(|\b{HOST_API}|\b(nccl|cublas|cudnn|cufft)[A-Z]")
+_DEVICE_WORDS = {"__global__", "__device__", "__constant__", "__shared__", "__managed__"}
+_ALWAYS_KEPT = {"operator", "static_assert", "namespace", "using", "enum", "constexpr"}
+_HOST_HEADER = re.compile(
+    r"(io|f|s|i|o)stream|iomanip|string|vector|(unordered_)?(map|set)|chrono|random|numeric|memory"
+    r"|thread|stdexcept|(unistd|omp|mpi|nccl|getopt|cuda_profiler_api|cudnn\w*|cufft)\.h"
+    r"|(sys|nvtx3)/.*|thrust/(host|device)_vector\.h"
+)
+_PUNCTUATION = re.compile(r"[{}();]")
+_OPENS_SCOPE = re.compile(r"\s*(extern|(inline\s+)?namespace\b[\w\s:]*)\s*")
+_TEMPLATE_HEAD = re.compile(r"\btemplate\s*<(?:[^<>]|<[^<>]*>)*>")
+_ATTRIBUTE = re.compile(r"\b(alignas|__align__|__attribute__)\s*\((?:[^()]|\([^()]*\))*\)")
+_TYPEDEF_NAME = re.compile(r"(\w+)\s*;\Z")
+_DECLARED = re.compile(r"(\w+)\s*(?:<[^<>]*>\s*)?(?:[(=\[;{,]|(?<!:):(?!:))")
+
+
+class _Declaration(NamedTuple):
+    start: int
+    end: int
+    name: str  # empty unless it can be left out
+    words: frozenset[str]
+    is_hosts: bool = False  # even if device code has the same name for something
+
+
+def without_host_code(source: Source, survey: Survey) -> Source | None:
+    """None if it has none. A declaration stays if any device code names it, however remotely."""
+    if not _SIGN.search(survey.code):
+        return None
+    text = _joined(source.text, source.file_name, source.include_dirs, set())
+    code = code_of(text)
+    statements = DIRECTIVE.sub(lambda directive: blank(directive[0]), code)
+    macros = {name: frozenset(WORD.findall(body)) for name, body in survey.macros.items()}
+    marks = _DEVICE_WORDS | {name for name, words in macros.items() if words & _DEVICE_WORDS}
+    declarations = list(_declarations(statements, marks | _ALWAYS_KEPT))
+    needed = _needed(declarations, macros)
+    letters = list(text)
+    for item in declarations:
+        if item.name and (item.is_hosts or item.name not in needed):
+            _blank_all_but_directives(letters, code, item)
+    text = "".join(letters)
+    return None if text == source.text else replace(source, text=text)
+
+
+def _joined(text: str, path: str, folders: Sequence[str], seen: set[str]) -> str:
+    """With no host library's #include, and with the user's headers that have host code in place."""
+    pieces, position = [], 0
+    for directive in DIRECTIVE.finditer(code_of(text)):
+        kind, name = directive["kind"], directive["rest"].strip(' \t<>"')
+        replacement = None
+        if kind == "pragma" and name == "once":
+            replacement = ""
+        elif kind == "include" and name not in language.public_headers():
+            places = (os.path.join(folder, name) for folder in (os.path.dirname(path), *folders))
+            if header := next(filter(os.path.isfile, places), None):
+                line = text.count("\n", 0, directive.end()) + 2
+                if (inner := _header(header, folders, seen)) is not None:
+                    replacement = inner and f"{inner}#line {line} {literal(path)}"
+            elif _HOST_HEADER.fullmatch(name):
+                replacement = ""
+        if replacement is not None:
+            pieces += [text[position : directive.start()], replacement]
+            position = directive.end()
+    return "".join([*pieces, text[position:]])
+
+
+def _header(path: str, folders: Sequence[str], seen: set[str]) -> str | None:
+    if (real_path := os.path.realpath(path)) in seen:
+        return ""
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        text = file.read()
+    if not _SIGN.search(code_of(text)):
+        return None
+    seen.add(real_path)
+    return f"#line 1 {literal(path)}\n{_joined(text, path, folders, seen)}\n"
+
+
+def _declarations(code: str, kept_words: set[str]) -> Iterator[_Declaration]:
+    start = depth = 0
+    is_function = False
+    for mark in _PUNCTUATION.finditer(code):
+        if depth == 0 and mark[0] == "{":
+            if _OPENS_SCOPE.fullmatch(code, start, mark.start()):
+                start = mark.end()
+                continue
+            head = _plain(code[start : mark.start()])
+            is_function = "(" in head.partition("=")[0] or "operator" in head
+        elif depth == 0 and mark[0] == "}":
+            start = mark.end()
+            continue
+        depth += (mark[0] in "{(") - (mark[0] in "})")
+        if depth == 0 and (mark[0] == ";" or (mark[0] == "}" and is_function)):
+            yield _declaration(code, start, mark.end(), kept_words)
+            start, is_function = mark.end(), False
+    yield _Declaration(start, len(code), "", frozenset(WORD.findall(code, start)))
+
+
+def _declaration(code: str, start: int, end: int, kept_words: set[str]) -> _Declaration:
+    text = _plain(code[start:end])
+    words = frozenset(WORD.findall(code, start, end))
+    head = frozenset(WORD.findall(text.partition("{")[0]))
+    name = (_TYPEDEF_NAME if "typedef" in head else _DECLARED).search(text)
+    is_plain_type = head & {"struct", "class", "union", "typedef"} and not _SIGN.search(text)
+    # A declaration that starts with a call is a macro's, and could be anything.
+    is_kept = (
+        re.match(r"\s*\w+\s*\(", text)
+        or words & (kept_words - _ALWAYS_KEPT)
+        or head & kept_words
+        or is_plain_type
+    )
+    if is_kept or name is None:
+        return _Declaration(start, end, "", words)
+    return _Declaration(start, end, name[1], words, is_hosts="<<<" in text)
+
+
+def _plain(code: str) -> str:
+    return _ATTRIBUTE.sub(" ", _TEMPLATE_HEAD.sub(" ", code))
+
+
+def _needed(declarations: list[_Declaration], macros: dict[str, frozenset[str]]) -> set[str]:
+    named = dict(macros)
+    for item in declarations:
+        if not item.is_hosts:
+            named[item.name] = named.get(item.name, frozenset()) | item.words
+    pending = [""]
+    needed: set[str] = set()
+    while pending:
+        if (word := pending.pop()) not in needed:
+            needed.add(word)
+            pending += named.get(word, ())
+    return needed
+
+
+def _blank_all_but_directives(letters: list[str], code: str, item: _Declaration) -> None:
+    # Comments and literals are spaces in `code`, so any comment before it goes whole.
+    start = item.start
+    for directive in DIRECTIVE.finditer(code, item.start, item.end):
+        letters[start : directive.start()] = blank(code[start : directive.start()])
+        start = directive.end()
+    letters[start : item.end] = blank(code[start : item.end])

@@ -1,1 +1,0 @@
-// hiprtc has this header built in.

@@ -1,0 +1,1 @@
+// For host code, which usmrt leaves out. Files of kernels often include it all the same.

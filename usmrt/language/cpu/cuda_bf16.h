@@ -1,9 +1,0 @@
-// For source in CUDA's spelling.
-#pragma once
-
-#include <hip/hip_bf16.h>
-
-using __nv_bfloat16 = __hip_bfloat16;
-using __nv_bfloat162 = __hip_bfloat162;
-using nv_bfloat16 = __hip_bfloat16;
-using nv_bfloat162 = __hip_bfloat162;

@@ -1,1 +1,0 @@
-// Every program has this already, from usmrt/prelude.h.

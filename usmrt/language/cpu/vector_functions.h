@@ -1,1 +1,0 @@
-// For source in CUDA's spelling. Every program has this already, from usmrt/prelude.h.

@@ -1,0 +1,1 @@
+#include <usmrt_common/groups.h>

@@ -1,0 +1,1 @@
+// cuRAND's host interface. What kernels use is in curand_kernel.h.

@@ -1,0 +1,4 @@
+#pragma once
+#include <usmrt_common/random.h>
+
+USMRT_RANDOM(curand)

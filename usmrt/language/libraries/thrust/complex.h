@@ -1,0 +1,6 @@
+#pragma once
+#include <usmrt_common/complex.h>
+
+namespace thrust {
+USMRT_COMPLEX_NAMES(true)
+}
