@@ -16,6 +16,7 @@ from .support.native import extension
 
 # Each module has `main(argv) -> int`, and is imported only when it is run.
 _COMMANDS = {
+    "compile": ("compile a file for devices that need not be here", "usmrt.compile_command"),
     "trace": ("summarise a trace file", "usmrt.trace.summary"),
     "conformance": ("run the conformance suite", "usmrt_conformance.cli"),
     "run": ("run a SYCL program on usmrt", "usmrt.interop.unified_runtime.running"),

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from .adapter import Adapter, DeviceInfo, Unavailable
+from .adapter import Adapter, DeviceInfo, Toolchain, Unavailable
 from .errors import ArgumentError, DeviceError, Error, UnusableGpuWarning
 from .support import process, settings
 
@@ -210,3 +210,12 @@ def _select(selector: str) -> Device:
             return device
     known = ", ".join(device.selector for device in devices()) or "none"
     raise DeviceError(f"no device matches {selector!r}{reason}; known devices: {known}")
+
+
+def toolchain_for(target: str) -> Toolchain:
+    """The compiler for "cpu", or for a GPU's architecture, whether or not there is such a GPU."""
+    if target == "cpu":
+        return adapter_of(Device("cpu")).toolchain(0, False)
+    from .adapters.hip.platforms.offline import gpu_toolchain
+
+    return gpu_toolchain(target)
