@@ -1,8 +1,12 @@
 """The packages and the native parts. Everything else about the package is in pyproject.toml."""
 
+import sys
 from glob import glob
 
 from setuptools import Extension, find_packages, setup
+
+sys.path.insert(0, ".")
+from building import engine
 
 # A plain shared library, not a Python module. If it cannot be built now, it is at first use.
 cpu_runtime = Extension(
@@ -15,17 +19,9 @@ cpu_runtime = Extension(
     optional=True,
 )
 
-# Without it, the Python twins of its methods run.
-accelerator = Extension(
-    "usmrt._native",
-    sources=sorted(glob("usmrt/accelerator/*.c")),
-    depends=sorted(glob("usmrt/accelerator/*.h")),
-    extra_compile_args=["-O2", "-g0", "-fvisibility=hidden", "-Wall", "-Wextra"],
-    optional=True,
-)
-
 setup(
     packages=[*find_packages(include=["usmrt", "usmrt.*"]), "usmrt_conformance"],
     package_dir={"usmrt_conformance": "conformance"},
-    ext_modules=[cpu_runtime, accelerator],
+    ext_modules=[cpu_runtime, *engine.extensions()],
+    cmdclass={"build_ext": engine.BuildExtensions},
 )

@@ -23,6 +23,7 @@ from comparing import at_least, at_most, resident_bytes
 from sections import Contender, cupy_on, example, race
 
 import usmrt
+from usmrt.kernels.kernel import plan_on
 
 ADD = "__global__ void add(unsigned* counter, unsigned amount) { *counter += amount; }"
 CHAIN_NODES = 1000
@@ -47,7 +48,9 @@ def chain(device: usmrt.Device) -> None:
             submit()
         runs = {"usmrt, eager": eager, "usmrt, replay": lambda: q.replay(graph).wait()}
         if device.platform == "nvidia":
-            runs["C, replay"] = _chain_in_c(add._plan(device).function.handle, counter.device_ptr)
+            runs["C, replay"] = _chain_in_c(
+                plan_on(add, device).function.handle, counter.device_ptr
+            )
         contenders = {
             name: Contender(
                 run, lambda: counter[0] == CHAIN_NODES, lambda: q.fill(counter, 0).wait()

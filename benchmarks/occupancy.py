@@ -14,6 +14,7 @@ import sys
 from collections.abc import Callable
 
 import usmrt
+from usmrt.kernels.kernel import plan_on
 
 Shared = int | Callable[[int], int]
 Answer = tuple[int, int]  # the smallest full grid, and the block size
@@ -84,7 +85,7 @@ def ask_cuda(
     status = ctypes.CDLL("libcuda.so.1").cuOccupancyMaxPotentialBlockSize(
         ctypes.byref(grid),
         ctypes.byref(block),
-        ctypes.c_void_p(kernel._plan(device).function.handle),
+        ctypes.c_void_p(plan_on(kernel, device).function.handle),
         callback(shared) if callable(shared) else None,
         ctypes.c_size_t(0 if callable(shared) else shared),
         limit or 0,
@@ -95,7 +96,7 @@ def ask_cuda(
 def try_every_size(
     device: usmrt.Device, kernel: usmrt.Kernel, shared: Shared, limit: int | None
 ) -> Answer:
-    largest = min(limit or device.max_block_size, kernel._plan(device).function.max_block_size)
+    largest = min(limit or device.max_block_size, plan_on(kernel, device).function.max_block_size)
     sizes = [*range(device.warp_size, largest, device.warp_size), largest]
     threads, block = max((kernel.occupancy(size, shared) * size, size) for size in sizes)
     return (threads // block * device.compute_units, block) if threads else NOTHING_FITS

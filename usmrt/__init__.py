@@ -1,6 +1,5 @@
 """Unified shared memory for HIP kernels, on AMD, NVIDIA or the CPU."""
 
-from . import fast_path as _fast_path
 from .adapter import Adapter
 from .arrays.array import Array
 from .context import Context
@@ -17,7 +16,7 @@ from .errors import (
     PointerError,
     UnusableGpuWarning,
 )
-from .graph import Graph, Node
+from .graph.graph import Graph, Node
 from .interop.exchange import from_dlpack
 from .interop.mpi import local_device
 from .kernels.kernel import Kernel
@@ -54,5 +53,3 @@ __all__ = [
     "local_device",
     "pointer",
 ]
-
-_fast_path.install()

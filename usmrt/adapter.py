@@ -84,6 +84,8 @@ class Function(NamedTuple):
     max_block_size: int  # with launch bounds and register use counted
     static_shared: int
     atomics_need: AtomicsNeed = AtomicsNeed.NOTHING
+    registers: int = 0
+    local_bytes: int = 0
 
 
 class Launch(NamedTuple):
@@ -136,11 +138,45 @@ class NativeLaunch(NamedTuple):
     activate_argument: int
 
 
+class NativeCalls(NamedTuple):
+    """Addresses of C functions for the other common commands, with HIP's signatures.
+
+    Each is called behind `NativeLaunch.activate`, and returns a status. For one that is 0, the
+    adapter's method is called instead.
+    """
+
+    adapter: Adapter  # whose methods these replace; a wrapper's own must not be bypassed
+    copy: int = 0  # hipMemcpyAsync
+    copy_kind: int | None = None  # its fourth argument; None if the stream comes fourth
+    copies_between_hosts: bool = True  # it also takes pinned memory on both sides
+    fills: tuple[int, int, int] = (0, 0, 0)  # hipMemsetD8Async, D16 and D32
+    prefetch: int = 0  # hipMemPrefetchAsync
+    create_event: int = 0  # hipEventCreateWithFlags
+    event_flags: tuple[int, int] = (0, 0)  # untimed, timed
+    record_event: int = 0
+    stream_wait: int = 0
+    query_event: int = 0
+    wait_event: int = 0  # int (*)(event, double seconds), where the driver can time a wait
+    query_stream: int = 0  # where that answers sooner than an event
+    is_capturing: int = 0
+    launch_graph: int = 0
+    not_ready: int = 0  # the status with which a query says no
+
+
+class NativeCopy(NamedTuple):
+    """A pitched copy as `function(&parameters, stream)`, once two addresses are filled in."""
+
+    function: int
+    parameters: bytes
+    destination_at: int
+    source_at: int
+
+
 class Mirror(NamedTuple):
     """A range that is device memory to kernels and copies, and a host copy to the CPU."""
 
     address: int
-    host_alias: int  # the host copy again, pinned: the address by which a Copy names it
+    host_alias: int  # the host copy again: the address by which a Copy names it
 
 
 class Toolchain(Protocol):
@@ -225,6 +261,28 @@ class Adapter(ABC):
         """Lets kernels on `device` use `peer`'s device memory, if they can."""
         return False
 
+    def is_capturing(self, device: int, stream: int) -> bool:
+        """Whether another library is recording the stream into a graph of its own."""
+        return False
+
+    # Speed: each of these only saves the engine a call into Python
+
+    def native_calls(self, device: int) -> NativeCalls | None:
+        """Needs `native_launch` and `native_error` too."""
+        return None
+
+    def native_copy(self, device: int, copy: Copy) -> NativeCopy | None:
+        """For copies of this shape. Its addresses are 0."""
+        return None
+
+    def native_graph(self, device: int, graph: int) -> Sequence[int]:
+        """What `NativeCalls.launch_graph` is given, in turn. Updates must not change them."""
+        return ()
+
+    def native_error(self, status: int, call: str, command: Command | None) -> Exception:
+        """The exception for a status other than 0. `call` is "launch", or a NativeCalls field."""
+        return DeviceError(f"{call} failed with status {status}")
+
     # KERNELS
 
     def toolchain(self, device: int, check: bool) -> Toolchain:
@@ -257,6 +315,10 @@ class Adapter(ABC):
 
     # MANAGED_MEMORY
 
+    def prefetch(self, device: int, stream: int, address: int, nbytes: int, to: int) -> None:
+        """Queues a move of managed pages to a device, or to HOST. By default, through `enqueue`."""
+        self.enqueue(device, stream, Prefetch(address, nbytes, to))
+
     def advise(self, device: int, address: int, nbytes: int, advice: Advice) -> None:
         self._lacks(MANAGED_MEMORY)
 
@@ -269,6 +331,13 @@ class Adapter(ABC):
     def create_mirror(self, device: int, nbytes: int) -> Mirror:
         """The range and its host copy, with no device memory behind it yet."""
         self._lacks(MIRRORED_MEMORY)
+
+    def pin_mirror(self, device: int, mirror: Mirror, offset: int, nbytes: int) -> bool:
+        """Readies a piece of the host copy, before its first use. No Copy spans two pieces.
+
+        False if it stays pageable, so that a copy of it may block.
+        """
+        return True
 
     def attach_mirror(self, device: int, mirror: Mirror, nbytes: int) -> None:
         """Puts uninitialised device memory behind the range, or raises AllocationError."""

@@ -12,7 +12,7 @@ from .adapter import KERNELS, Unavailable
 from .context import default_migration
 from .device import Device, adapter_of, index_of, info_of, load_platform, platform_names
 from .errors import Error
-from .support.native import extension
+from .support import section
 
 # Each module has `main(argv) -> int`, and is imported only when it is run.
 _COMMANDS = {
@@ -54,8 +54,8 @@ def _list_devices() -> int:
             print(f"{name}: not available: {loaded.reason}")
             for place in loaded.searched:
                 print(f"  tried {place}")
-    if extension is None:
-        print("The C extension is not built, so launches take the slower Python path.")
+    if section.__file__.endswith(".py"):
+        print("The engine is not compiled, so commands are slow. Reinstall with a C compiler.")
     return 0
 
 

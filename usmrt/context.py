@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import threading
-import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
-from . import runtime
 from .adapter import CHECK, MANAGED_MEMORY, MIRRORED_MEMORY, Adapter
-from .device import Device
+from .device import Device, adapter_of, index_of, info_of
 from .errors import ArgumentError, DeviceError
-from .memory.residency.base import POLICIES
+from .memory.chunk import KINDS, Kind
+from .memory.heap import STAGING
+from .memory.residency.base import POLICIES, Policy
+from .memory.space import Owner
 from .memory.stats import Stats
+from .runtime import MIGRATIONS, Migration, Runtime
+from .streams.timeline import close_abandoned
 from .support import process, settings
 from .support.dtypes import brief
 
 Selector = Device | Adapter | str
 
 _defaults: dict[Device, Context] = {}
-_defaults_lock = threading.Lock()
+_defaults_lock = threading.RLock()
 
 
 class PointerInfo(NamedTuple):
     base: int
     nbytes: int
-    kind: str
+    kind: Kind
     device: Device
 
 
@@ -44,32 +46,32 @@ class Context:
         self,
         devices: Selector | Sequence[Selector] | None = None,
         *,
-        prefetch: str | None = None,
-        migration: str | None = None,
+        prefetch: Policy | None = None,
+        migration: Migration | None = None,
         check: bool | None = None,
         trace: str | os.PathLike[str] | Callable[[Any], None] | None = None,
         memory_limit: int | str | None = None,
         heap_size: int | str | None = None,
     ) -> None:
         process.claim_drivers()
-        runtime.release_abandoned()
+        close_abandoned()
         self._devices = members = _checked_devices(devices)
         self._prefetch = _policy(prefetch)
         self._migration = _migration(migration, members)
         is_checked = _check(check, members)
         limit = settings.text("USMRT_MEMORY_LIMIT") if memory_limit is None else memory_limit
         limit = None if limit is None else settings.byte_count("memory_limit", limit)
-        adapter = members[0]._adapter
+        adapter = adapter_of(members[0])
         if heap_size is not None:
             for device in members:
-                adapter.set_heap_size(device._index, settings.byte_count("heap_size", heap_size))
+                adapter.set_heap_size(index_of(device), settings.byte_count("heap_size", heap_size))
         close_trace = None
         if (sink := settings.text("USMRT_TRACE") if trace is None else trace) is not None:
             from .trace.layer import TraceLayer
 
             adapter = layer = TraceLayer(adapter, sink)
             close_trace = layer.close
-        self._runtime = runtime.Runtime(
+        self._runtime = Runtime(
             adapter,
             members,
             prefetch=self._prefetch,
@@ -80,50 +82,56 @@ class Context:
         )
         if close_trace is not None:
             self._runtime.timeline.report = layer.deliver
-        weakref.finalize(self, runtime.abandoned.append, self._runtime).atexit = False
+        self._owner = self._runtime.new_owner()
 
     @property
     def devices(self) -> tuple[Device, ...]:
         return self._devices
 
     @property
-    def prefetch(self) -> str:
+    def prefetch(self) -> Policy:
         return self._prefetch
 
     @property
-    def migration(self) -> str:
+    def migration(self) -> Migration:
         return self._migration
 
     @property
     def check(self) -> bool:
-        return self._runtime.check
+        return self._owner.space.check
 
     @property
     def stats(self) -> Stats:
         """A snapshot of the counters."""
-        state = self._runtime
-        with state.lock:
-            live = 0 if state.timeline.refusal else state.heap.live_allocations()
-            return dataclasses.replace(state.stats, live_allocations=live)
+        space = self._owner.space
+        with space.section:
+            is_open = space.timeline.refusal is None
+            if is_open:
+                space.heap.collect()
+            figures = {name: getattr(space.counters, name) for name in Stats.__slots__}
+        return Stats(**figures | ({} if is_open else {"live_allocations": 0}))
 
     def pointer_info(self, address: int) -> PointerInfo | None:
         """The live allocation that an address falls in, or None."""
         if not hasattr(address, "__index__"):
             raise ArgumentError(f"an address is an integer, not {brief(address)}")
-        with self._runtime.lock:
-            is_open = self._runtime.timeline.refusal is None
-            block = self._runtime.heap.find(int(address)) if is_open else None
-            if block is None:
+        space, address = self._owner.space, int(address)
+        with space.section:
+            is_possible = space.timeline.refusal is None and 0 < address < 2**62
+            chunk = space.heap.find(address) if is_possible else None
+            if chunk is None:
                 return None
-            return PointerInfo(block.address, block.nbytes, block.slab.kind, block.slab.device)
+            kind = cast(Kind, chunk.slab.kind)
+            return PointerInfo(chunk.address, chunk.nbytes, kind, chunk.slab.device)
 
     def trim(self) -> int:
         """Gives the pools' unused memory back to the driver, and counts the bytes."""
-        with self._runtime.lock:
-            self._runtime.timeline.check_open()
-            released = self._runtime.heap.trim()
-            self._runtime.sweep()
-            return released
+        space = self._owner.space
+        with space.section:
+            space.timeline.check_open()
+            released = space.heap.trim((*KINDS, STAGING))
+        space.give_back()
+        return released
 
     def close(self) -> None:
         """Waits for queued work, then frees the memory. NumPy views stay valid."""
@@ -138,11 +146,9 @@ class Context:
     def __repr__(self) -> str:
         return f"<usmrt.Context {', '.join(device.selector for device in self._devices)}>"
 
-    def _member(self, selector: Selector | None) -> Device:
-        device = self._devices[0] if selector is None else Device(selector)
-        if device not in self._devices:
-            raise ArgumentError(f"{device.selector} is not a device of {self!r}")
-        return device
+
+def owner_of(context: Context) -> Owner:
+    return context._owner
 
 
 def default_context(device: Device) -> Context:
@@ -158,22 +164,25 @@ def _checked_devices(devices: Any) -> tuple[Device, ...]:
     members = tuple(dict.fromkeys(map(Device, selectors)))
     if not members:
         raise ArgumentError("a context needs at least one device, not an empty list")
-    if any(device._adapter is not members[0]._adapter for device in members):
+    if any(adapter_of(device) is not adapter_of(members[0]) for device in members):
         names = ", ".join(device.selector for device in members)
         raise ArgumentError(f"a context's devices must be of one platform, not {names}")
     return members
 
 
-def _policy(prefetch: str | None) -> str:
+def _policy(prefetch: Policy | None) -> Policy:
     if prefetch is not None:
-        return settings.one_of("prefetch", prefetch, POLICIES)
-    return settings.one_of("USMRT_PREFETCH", settings.text("USMRT_PREFETCH") or "needed", POLICIES)
+        return cast(Policy, settings.one_of("prefetch", prefetch, POLICIES))
+    chosen = settings.text("USMRT_PREFETCH") or "needed"
+    return cast(Policy, settings.one_of("USMRT_PREFETCH", chosen, POLICIES))
 
 
-def default_migration(devices: Sequence[Device]) -> str:
+def default_migration(devices: Sequence[Device]) -> Migration:
     if _have_managed_memory(devices):
         return "driver"
-    return "runtime" if _have_mirrors(devices) and devices[0]._info.mirrors_by_default else "none"
+    return (
+        "runtime" if _have_mirrors(devices) and info_of(devices[0]).mirrors_by_default else "none"
+    )
 
 
 def _have_managed_memory(devices: Sequence[Device]) -> bool:
@@ -184,10 +193,10 @@ def _have_mirrors(devices: Sequence[Device]) -> bool:
     return len(devices) == 1 and MIRRORED_MEMORY in devices[0].capabilities
 
 
-def _migration(migration: str | None, devices: Sequence[Device]) -> str:
+def _migration(migration: Migration | None, devices: Sequence[Device]) -> Migration:
     if migration is None:
         return default_migration(devices)
-    settings.one_of("migration", migration, list(runtime.MIGRATIONS))
+    settings.one_of("migration", migration, list(MIGRATIONS))
     names = ", ".join(device.selector for device in devices)
     if migration == "driver" and not _have_managed_memory(devices):
         raise DeviceError(

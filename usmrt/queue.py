@@ -6,31 +6,46 @@ import contextlib
 import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self, get_args
+from functools import partial
+from types import BuiltinFunctionType, FunctionType
+from typing import Any, Final, Self, get_args
 
 import numpy as np
 
-from .adapter import Advice, NativeLaunch
-from .arrays import creation, holds, host, transfer
+from .adapter import Advice
+from .arrays import creation
 from .arrays.array import Array
-from .arrays.region import NDArray, Region, allocate
-from .arrays.values import Mismatch, Pointees, allocation_of, encode
-from .context import Context, Selector, default_context
+from .arrays.encoding import Mismatch, Pointees, encode
+from .arrays.host import read, region_behind, write
+from .arrays.pointees import store_of
+from .arrays.region import HasRegion, NDArray, Region, allocate, planned, region_of
+from .arrays.staging import download, upload
+from .arrays.transfer import copy_region, fill_region
+from .context import Context, Selector, default_context, owner_of
 from .device import Device
 from .errors import ArgumentError, DeviceError, PointerError
-from .graph import Call, Capture, Graph
-from .kernels import occupancy, operands
+from .graph.capture import Capture
+from .graph.graph import Graph, Node, Recording, recording_of
+from .graph.steps import Call
+from .kernels import occupancy
 from .kernels.arguments import bind
 from .kernels.kernel import Kernel, plan_for
 from .kernels.plan import Plan, checked_count
 from .kernels.program import Builds, Program
-from .memory.block import INITIALISE, KINDS, READ, WRITE
+from .memory.chunk import KINDS, Kind, Use
+from .memory.ledger import INITIALISE, READ, WRITE
 from .memory.pool import Pool
-from .scheduler import Scheduler, Work
-from .streams import foreign as streams
-from .streams.lane import Lane
+from .memory.space import Owner, member_of
+from .memory.work import NO_STREAM, Target, new_work
+from .scheduler import Scheduler
+from .streams.driver import KernelCall
+from .streams.event import Event
+from .streams.foreign import handle_of
+from .streams.needs import Needs
+from .streams.stream import Stream
 from .support import settings
-from .support.dtypes import brief, checked_layout, same_layout
+from .support.dtypes import brief, same_layout
+from .support.raw import new_bytes, small
 
 _LAZY_FUNCTIONS = (
     inspect.iscoroutinefunction,
@@ -38,7 +53,10 @@ _LAZY_FUNCTIONS = (
     inspect.isasyncgenfunction,
 )
 
-_FILL_ON_DEVICE_FROM = 1 << 20  # bytes; the host zeroes less than this sooner than it queues it
+_LAZY_FLAGS = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_ADVICE = get_args(Advice)
+_FILL_ON_DEVICE_FROM: Final = 1 << 20  # bytes; the host zeroes less sooner than it queues it
+_ndarray: Any = np.ndarray
 
 
 class Queue:
@@ -51,7 +69,13 @@ class Queue:
     With `stream`, a driver's handle or another library's stream, the commands go on that stream.
     """
 
-    __slots__ = ("_context", "_scheduler", "_target", "_pools", "_native", "__weakref__")
+    __weakref__: Any
+
+    _context: Context
+    _owner: Owner
+    _scheduler: Scheduler
+    _target: Target
+    _pools: dict[str, Pool]
 
     def __init__(
         self,
@@ -62,7 +86,7 @@ class Queue:
         profiling: bool = False,
         stream: Any = None,
     ) -> None:
-        handle = None if stream is None else streams.handle_of(stream)
+        handle = None if stream is None else handle_of(stream)
         if handle is not None and not in_order:
             raise ArgumentError("a stream runs in order, so it cannot have in_order=False")
         if context is None:
@@ -70,19 +94,17 @@ class Queue:
             device = context.devices[0]
         elif not isinstance(context, Context):
             raise ArgumentError(f"context must be a usmrt.Context, not {brief(context)}")
-        member, runtime = context._member(device), context._runtime
         self._context = context
-        self._scheduler = Scheduler(
-            runtime.residency, member, runtime.check, in_order, profiling, handle
-        )
-        if handle is not None:
-            streams.hold(runtime, self, self._scheduler.lanes[0], stream)
-        self._target: Scheduler | Capture = self._scheduler
-        self._pools: tuple[Pool, ...] = tuple(runtime.heap.pools[member, kind] for kind in KINDS)
-        is_plain = not (profiling or runtime.check)
-        self._native: NativeLaunch | None = (
-            runtime.adapter.native_launch(member._index) if is_plain else None
-        )
+        self._owner = owner_of(context)
+        member, space = member_of(self._owner, device), self._owner.space
+        self._target = self._scheduler = Scheduler(space, member, in_order, profiling)
+        self._pools = {kind: space.heap.pools[member, kind] for kind in KINDS}
+        with space.section:
+            space.timeline.check_open()
+            if handle is not None:
+                self._scheduler.main = space.foreign_streams.wrap(member, handle, self, stream)
+            elif in_order:
+                self._scheduler.main = self._scheduler.borrow_stream()
 
     @property
     def context(self) -> Context:
@@ -102,49 +124,58 @@ class Queue:
         self._scheduler.check_open()
         if self._scheduler.main is None:
             raise DeviceError("an out-of-order queue has no one stream")
-        return self._scheduler.main.stream
+        self._scheduler.main.is_shared = True
+        return self._scheduler.main.handle
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.stream
 
     def malloc_shared(self, shape: Any, dtype: Any = "float64") -> Array:
         """Uninitialised memory that both the host and kernels use, and that moves between them."""
-        return self._malloc("shared", shape, dtype)
+        return Array(self._allocate("shared", planned(shape, dtype)))
 
     def malloc_device(self, shape: Any, dtype: Any = "float64") -> Array:
         """Uninitialised memory on the device. The host reaches it only through copies."""
-        return self._malloc("device", shape, dtype)
+        return Array(self._allocate("device", planned(shape, dtype)))
 
     def malloc_host(self, shape: Any, dtype: Any = "float64") -> Array:
         """Uninitialised pinned host memory. Kernels reach it over the bus."""
-        return self._malloc("host", shape, dtype)
+        return Array(self._allocate("host", planned(shape, dtype)))
 
-    def zeros(self, shape: Any, dtype: Any = "float64", kind: str = "shared") -> Array:
-        array = self._malloc(kind, shape, dtype)
-        region = array._region
-        is_large = kind == "shared" and region.nbytes >= _FILL_ON_DEVICE_FROM
-        if kind == "device" or is_large or isinstance(self._target, Capture):
-            transfer.fill(
-                self._target, region, bytes(region.dtype.itemsize), (), WRITE | INITIALISE
-            )
+    def zeros(self, shape: Any, dtype: Any = "float64", kind: Kind = "shared") -> Array:
+        region = self._allocate(kind, planned(shape, dtype))
+        is_large = region.nbytes >= _FILL_ON_DEVICE_FROM and kind == "shared"
+        if is_large or not self._target.is_live or kind == "device":
+            pattern = new_bytes(region.element.size)
+            stores = None
+            if not self._target.is_live:  # each replay overwrites what the last one stored
+                stores = store_of(region, np.zeros((), region.element.dtype), None)
+            fill_region(self._target, region, pattern, (), WRITE | INITIALISE, stores)
         else:
-            host.write(
-                array.reshape(-1).view(np.uint8)._region, np.zeros((), np.uint8), is_new=True
-            )
-        return array
+            write(region, None, None, True)
+        return Array(region)
 
-    def asarray(self, data: Any, kind: str = "shared", *, dtype: Any = None) -> Array:
+    def empty_like(self, a: Array | NDArray, kind: Kind | None = None) -> Array:
+        """Uninitialised memory of the array's shape and dtype, and by default of its kind."""
+        return Array(self._allocate(kind or _kind_of(a), planned(*_layout_of(a))))
+
+    def zeros_like(self, a: Array | NDArray, kind: Kind | None = None) -> Array:
+        shape, dtype = _layout_of(a)
+        return self.zeros(shape, dtype, kind or _kind_of(a))
+
+    def asarray(self, data: Any, kind: Kind = "shared", *, dtype: Any = None) -> Array:
         """A contiguous copy of the data. A list of arrays becomes a table of pointers."""
         pointees: Pointees = {}
-        values = creation.contents(data, dtype, pointees)
+        values = data
+        if type(data) is not _ndarray or dtype is not None or not data.dtype.isnative:
+            values = creation.contents(data, dtype, pointees)
         self._scheduler.check_open()
-        layout = checked_layout(values.shape, values.dtype)
-        region = allocate(self._context, self._pool(kind), *layout)
-        holds.before_store(region, pointees)
-        if kind == "device" and self._target is self._scheduler:
-            transfer.upload(self._target, region, values, mode=WRITE | INITIALISE)
+        region = allocate(planned(values.shape, values.dtype), self._owner, self._pool(kind))
+        stores = store_of(region, values, pointees)
+        if self._target.is_live and kind == "device":
+            upload(self._target, region, values, (), WRITE | INITIALISE, stores)
         else:
-            host.write(region, values, is_new=True)
+            write(region, values, stores, True)
         return Array(region)
 
     def compile(
@@ -158,7 +189,7 @@ class Queue:
         from .compiler import Source  # late: slow to import
 
         self._scheduler.check_open()
-        builds = Builds(self._context, Source.load(source, options, include_dirs))
+        builds = Builds(self._owner, Source.load(source, options, include_dirs))
         return Program(builds, self.device)
 
     def load(
@@ -179,7 +210,7 @@ class Queue:
 
         self._scheduler.check_open()
         source = Source.load(declarations, options, include_dirs)
-        return Program(LoadedBuilds(self._context, code_object, source), self.device)
+        return Program(LoadedBuilds(self._owner, code_object, source), self.device)
 
     def launch(
         self,
@@ -191,15 +222,15 @@ class Queue:
         depends_on: Any = (),
         indirect: Any = None,
         any_order: bool = False,
-    ) -> Any:
+    ) -> Event | Node:
         """Runs `grid` blocks of `block` threads, with `shared` bytes of dynamic shared memory.
 
         `indirect` lists the arrays that the kernel reaches through stored pointers, or is True
         for any. An `any_order` launch waits only for `depends_on`.
         """
-        plan = plan_for(kernel, self._context, self.device)
-        shape = plan.checked_shape(grid, block, shared)
-        return self._launch(kernel, plan, shape, args, depends_on, indirect, any_order)
+        plan = plan_for(kernel, self._owner, self._scheduler.device)
+        call = plan.new_call(grid, block, shared)
+        return self._launch(kernel, plan, call, args, depends_on, indirect, any_order)
 
     def parallel_for(
         self,
@@ -210,144 +241,143 @@ class Queue:
         depends_on: Any = (),
         indirect: Any = None,
         any_order: bool = False,
-    ) -> Any:
+    ) -> Event | Node:
         """Runs at least `n` threads, in blocks of the size with the best occupancy.
 
         `shared` may be a function of the block size. With `n` of 0, no kernel runs.
         """
-        runtime = self._context._runtime
-        plan = plan_for(kernel, self._context, self.device)
-        if not (threads := checked_count("n", n)):
-            args = operands.Operands(self._context, plan, args, is_captured=False).args
-            with runtime.lock:
-                bind(runtime, plan, args, indirect)
-                return self._target.submit(Work(), depends_on, any_order)
-        block = occupancy.remembered_block_size(runtime.adapter, plan, shared)
-        shape = plan.checked_shape(
-            -(-threads // block), block, occupancy.shared_bytes(shared, block)
-        )
-        return self._launch(kernel, plan, shape, args, depends_on, indirect, any_order)
+        plan = plan_for(kernel, self._owner, self._scheduler.device)
+        threads = n if small(n) >= 0 else checked_count("n", n, 0)
+        if not threads:
+            bind(plan, plan.new_call(1, 1, 0), args, indirect, self._target.is_live)
+            return self._target.submit(new_work([], []), depends_on, any_order)
+        is_count = type(shared) is int
+        block = plan.best_blocks.get(shared) if is_count or type(shared) is FunctionType else None
+        block = block or occupancy.remembered_block_size(plan, shared)
+        nbytes = shared if is_count else occupancy.shared_bytes(shared, block)
+        call = plan.new_call((threads + block - 1) // block, block, nbytes)
+        return self._launch(kernel, plan, call, args, depends_on, indirect, any_order)
 
-    def copy(self, dst: Array | NDArray, src: Array | NDArray, *, depends_on: Any = ()) -> Any:
+    def copy(
+        self, dst: Array | NDArray, src: Array | NDArray, *, depends_on: Any = ()
+    ) -> Event | Node:
         """Copies between arrays of one shape and dtype. Either may be a NumPy array.
 
         A NumPy source is read during the call. A NumPy destination is filled by the time that
         a wait for the copy returns.
         """
         destination, source = self._operand("dst", dst), self._operand("src", src)
-        if destination.shape != source.shape or not same_layout(destination.dtype, source.dtype):
-            raise ArgumentError(
-                f"cannot copy shape {source.shape} of {source.dtype} to shape "
-                f"{destination.shape} of {destination.dtype}"
-            )
-        if isinstance(dst, np.ndarray) and not dst.flags.writeable:
+        _check_alike(dst if destination is None else destination, src if source is None else source)
+        if not isinstance(dst, HasRegion) and not dst.flags.writeable:
             raise ArgumentError("dst is a read-only NumPy array")
-        if isinstance(destination, np.ndarray):
-            if isinstance(source, np.ndarray):
+        if destination is None:
+            if source is None:
                 raise ArgumentError("one side of a copy must be a usmrt.Array; both are NumPy's")
-            return transfer.download(self._target, destination, source, depends_on)
-        if (
-            isinstance(source, Region)
-            and isinstance(src, np.ndarray)
-            and self._target is self._scheduler
-        ):
-            source = host.read(source)  # a view, which its owner may change at once
-        if isinstance(source, np.ndarray):
-            return transfer.upload(self._target, destination, source, depends_on)
-        return transfer.copy(self._target, destination, source, depends_on)
+            return download(self._target, np.asarray(dst), source, depends_on, False)
+        if source is not None and (isinstance(src, HasRegion) or not self._target.is_live):
+            return copy_region(self._target, destination, source, depends_on, WRITE)
+        # A view of the context's memory is read now too, since its owner may change it at once.
+        values: Any = src if source is None else read(source)
+        if type(values) is not _ndarray:
+            values = np.asarray(values)
+        stores = store_of(destination, values, None) if self._target.is_live else None
+        return upload(self._target, destination, values, depends_on, WRITE, stores)
 
-    def fill(self, dst: Array, value: Any, *, depends_on: Any = ()) -> Any:
+    def fill(self, dst: Array, value: Any, *, depends_on: Any = ()) -> Event | Node:
         """Sets every element to the value."""
         region = self._region("dst", dst)
         pointees: Pointees = {}
-        is_zero = type(value) is int and not value
-        try:
-            pattern = (
-                bytes(region.dtype.itemsize) if is_zero else encode(value, region.dtype, pointees)
-            )
-        except Mismatch as mismatch:
-            raise ArgumentError(f"cannot fill {dst!r} with {brief(value)}: {mismatch}") from None
-        holds.before_store(region, pointees)
-        with self._scheduler.lock:
-            self._context._runtime.review([region.use(WRITE)], self.device, "the fill")
-        stored = map(allocation_of, pointees.values())
-        return transfer.fill(self._target, region, pattern, depends_on, pointees=stored)
+        pattern = new_bytes(region.element.size)
+        if small(value) != 0:
+            try:
+                encode(value, region.element, pattern, 0, pointees)
+            except Mismatch as mismatch:
+                problem = f"cannot fill {dst!r} with {brief(value)}: {mismatch}"
+                raise ArgumentError(problem) from None
+        stores = None
+        if region.element.pointer_offsets:
+            element = np.frombuffer(pattern, region.element.dtype).reshape(())
+            stores = store_of(region, element, pointees)
+        self._owner.space.review([region.use(WRITE)], self._scheduler.device, "the fill")
+        return fill_region(self._target, region, pattern, depends_on, WRITE, stores)
 
-    def prefetch(self, a: Array, *, depends_on: Any = ()) -> Any:
+    def prefetch(self, a: Array, *, depends_on: Any = ()) -> Event | Node:
         """Moves a shared array's allocation to the device, under any prefetch policy."""
-        residency = self._scheduler.residency
-        return self._hint(a, depends_on, lambda lane, use: residency.prefetch(lane, use[0]))
+        return self._hint(a, None, depends_on)
 
-    def advise(self, a: Array, advice: Advice, *, depends_on: Any = ()) -> Any:
+    def advise(self, a: Array, advice: Advice, *, depends_on: Any = ()) -> Event | Node:
         """Tells a migrating driver how this device will use a shared array."""
-        settings.one_of("advice", advice, get_args(Advice))
-        residency = self._scheduler.residency
-        return self._hint(a, depends_on, lambda lane, use: residency.advise(lane, use, advice))
+        return self._hint(a, settings.one_of("advice", advice, _ADVICE), depends_on)
 
-    def host_task(self, fn: Callable[[], Any], *, depends_on: Any = ()) -> Any:
+    def host_task(self, fn: Callable[[], Any], *, depends_on: Any = ()) -> Event | Node:
         """Calls `fn` on another thread, in the queue's order. The next wait raises its error."""
         if not callable(fn):
             raise ArgumentError(f"a host task must be callable, not {brief(fn)}")
-        if any(is_lazy(fn) for is_lazy in _LAZY_FUNCTIONS):
+        if _is_lazy(fn):
             raise ArgumentError(
                 f"a host task must do its work when called, and {brief(fn)} only makes a "
                 "coroutine or a generator"
             )
-        return self._submit(Work(task=fn), depends_on)
+        work = new_work([], [])
+        work.task = fn
+        return self._target.submit(work, depends_on, False)
 
-    def barrier(self, *, depends_on: Any = ()) -> Any:
+    def barrier(self, *, depends_on: Any = ()) -> Event | Node:
         """Later commands of this queue wait for all its earlier ones, and for `depends_on`."""
-        return self._submit(Work(is_barrier=True), depends_on)
+        work = new_work([], [])
+        work.is_barrier = work.is_brief = True
+        return self._target.submit(work, depends_on, False)
 
     @contextlib.contextmanager
     def capture(self) -> Iterator[Graph]:
         """Records the commands of a `with` block into a graph, instead of running them."""
-        graph, runtime = Graph(self._context, self.device, self.in_order), self._context._runtime
-        with runtime.lock:
+        space = self._owner.space
+        graph = Graph(Recording(self._owner, self.device, self.in_order))
+        capture = Capture(graph)
+        with space.section:
             self._scheduler.check_open()
-            if isinstance(self._target, Capture):
+            if not self._target.is_live:
                 raise DeviceError("the queue is capturing already")
-            capture = self._target = Capture(graph)
-            runtime.recordings.append(capture)
+            self._target = capture
+            space.recordings.append(capture)
+        is_whole = False
         try:
             yield graph
-            graph._refusal = None
+            is_whole = True
         finally:
-            with runtime.lock:
+            with space.section:
                 self._target = self._scheduler
-                runtime.recordings.remove(capture)
-                capture.end()
-            if graph._refusal is not None:
-                graph._discard("the graph's capture ended in an exception")
+                space.recordings.remove(capture)
+            capture.end(is_whole)
 
-    def replay(self, graph: Graph, *, depends_on: Any = ()) -> Any:
+    def replay(self, graph: Graph, *, depends_on: Any = ()) -> Event | Node:
         """Runs a graph. During a capture, the graph as it is now becomes one node."""
         if not isinstance(graph, Graph):
             raise ArgumentError(f"expected a graph from capture(), not {brief(graph)}")
-        if graph._context is not self._context:
+        recording, target = recording_of(graph), self._target
+        if recording.owner is not self._owner:
             raise ArgumentError(f"{graph!r} belongs to another context")
-        if not isinstance(target := self._target, Capture):
-            return graph._replay(target, depends_on)
-        work, inner = graph._as_nested()
-        with self._scheduler.lock:
-            target.graph._follows += graph._follows
-            return target.submit(work, depends_on, inner=inner)
+        if target.is_live:
+            return recording.replay(self._scheduler, depends_on)
+        capture: Any = target
+        return capture.nest(recording, depends_on)
 
     def wait(self) -> None:
         """Blocks until all the queue's commands have finished, and raises any error of theirs."""
-        if isinstance(self._target, Capture):
+        timeline = self._scheduler.timeline
+        if not self._target.is_live:
             raise DeviceError("a queue cannot be waited for during a capture: nothing is running")
         if self._scheduler.refusal is None:
-            self._scheduler.timeline.wait(self._scheduler.everything_submitted())
+            timeline.wait(submitted_to(self))
 
     def close(self) -> None:
         """Waits, then refuses further commands. Its arrays and programs stay usable."""
         try:
             self.wait()
         finally:
-            with self._scheduler.lock:
+            with self._owner.space.section:
                 self._scheduler.refusal = "the queue is closed"
-                self._scheduler.return_lanes()
+                self._scheduler.return_streams()
 
     def __enter__(self) -> Self:
         return self
@@ -359,62 +389,111 @@ class Queue:
         order = "in order" if self.in_order else "out of order"
         return f"<usmrt.Queue on {self.device.selector}, {order}>"
 
-    def _pool(self, kind: str) -> Pool:
-        return self._pools[KINDS.index(settings.one_of("kind", kind, KINDS))]
+    def _pool(self, kind: Any) -> Pool:
+        pool: Pool | None = self._pools.get(kind) if type(kind) is str else None
+        return self._pools[settings.one_of("kind", kind, KINDS)] if pool is None else pool
 
-    def _malloc(self, kind: str, shape: Any, dtype: Any) -> Array:
-        pool, layout = self._pool(kind), checked_layout(shape, dtype)
-        with self._scheduler.lock:
-            self._scheduler.check_open()
-            if isinstance(self._target, Capture) and kind == "device" and layout[2]:
-                return Array(self._target.allocate(pool, *layout))
-            return Array(allocate(self._context, pool, *pool.remember(shape, dtype, *layout)))
+    def _allocate(self, kind: Any, region: Region) -> Region:
+        pool, target = self._pool(kind), self._target
+        self._scheduler.check_open()
+        if target.is_live or kind != "device" or not region.nbytes:
+            return allocate(region, self._owner, pool)
+        capture: Any = target
+        return capture.allocate(region, pool)
 
     def _launch(
         self,
-        kernel: Kernel,
+        kernel: Any,
         plan: Plan,
-        shape: Any,
+        call: KernelCall,
         args: tuple[Any, ...],
         depends_on: Any,
         indirect: Any,
         any_order: bool,
     ) -> Any:
-        if operands.any_foreign(plan, args):
-            taken = operands.Operands(self._context, plan, args, isinstance(self._target, Capture))
-            event = self._launch(kernel, plan, shape, taken.args, depends_on, indirect, any_order)
-            taken.give_back(event)
-            return event
-        with self._scheduler.lock:
-            bound = bind(self._context._runtime, plan, args, indirect)
-            work = bound.work(plan, *shape)
-            if isinstance(self._target, Capture):
-                call = Call(kernel, plan, shape, args, indirect)
-                return self._target.submit(work, depends_on, any_order, call)
-            return self._target.submit(work, depends_on, any_order)
+        target = self._target
+        work = bind(plan, call, args, indirect, target.is_live)
+        if not target.is_live:
+            capture: Any = target
+            return capture.add(
+                work, depends_on, any_order, Call(kernel, plan, call, args, indirect)
+            )
+        event = target.submit(work, depends_on, any_order)
+        if work.producers is not None and NO_STREAM in work.producers:
+            event.wait()
+        return event
 
-    def _submit(self, work: Work, depends_on: Any) -> Any:
-        with self._scheduler.lock:
-            return self._target.submit(work, depends_on)
-
-    def _hint(self, array: Array, depends_on: Any, act: Callable[[Lane, Any], None]) -> Any:
+    def _hint(self, array: Any, advice: Any, depends_on: Any) -> Any:
         region = self._region("a", array)
-        with self._scheduler.lock:
-            use = region.use(READ)
-            if use[0].placement is None or not region.nbytes:
-                return self._submit(Work(), depends_on)
-            work = Work(uses=[use], allocations=[region.allocation], is_hint=True)
-            work.action = lambda lane: act(lane, use)
-            return self._submit(work, depends_on)
+        use = region.use(READ)
+        work = new_work([], [])
+        if use.chunk.placement is not None and region.nbytes:
+            work.uses.append(use)
+            work.is_hint = True
+            work.action = partial(_give_hint, self._owner, use, advice)
+        return self._target.submit(work, depends_on, False)
 
     def _region(self, name: str, array: Any) -> Region:
-        if not isinstance(array, Array):
+        if not isinstance(array, HasRegion):
             raise ArgumentError(f"{name} must be a usmrt.Array, not {brief(array)}")
-        if array._region.allocation.context is not self._context:
+        region = region_of(array)
+        if region.allocation.owner is not self._owner:
             raise PointerError(f"{name}, {array!r}, belongs to another context")
-        return array._region
+        return region
 
-    def _operand(self, name: str, array: Any) -> Region | NDArray:
-        if isinstance(array, np.ndarray):
-            return host.region_behind(array, self._context) or np.asarray(array)
+    def _operand(self, name: str, array: Any) -> Region | None:
+        """None for a NumPy array that is no view of the context's memory."""
+        if not isinstance(array, HasRegion) and isinstance(array, _ndarray):
+            return region_behind(array, self._owner)
         return self._region(name, array)
+
+
+def submitted_to(queue: Queue) -> Needs:
+    """All of a queue's commands so far."""
+    section = queue._owner.space.section
+    section.enter()
+    try:
+        return queue._scheduler.everything_submitted()
+    finally:
+        section.leave()
+
+
+def submit_marker(queue: Queue, depends_on: Any) -> Any:
+    """A command that does nothing. Unlike a barrier, it holds up no other."""
+    return queue._target.submit(new_work([], []), depends_on, False)
+
+
+def _give_hint(owner: Owner, use: Use, advice: Any, stream: Stream) -> None:
+    if advice is None:
+        owner.space.residency.prefetch(stream, use.chunk)
+    else:
+        owner.space.residency.advise(stream, use, advice)
+
+
+def _is_lazy(fn: Any) -> bool:
+    if type(fn) is FunctionType:
+        return bool(fn.__code__.co_flags & _LAZY_FLAGS)
+    return type(fn) is not BuiltinFunctionType and any([test(fn) for test in _LAZY_FUNCTIONS])
+
+
+def _layout_of(array: Any) -> tuple[Any, Any]:
+    region: Region
+    if isinstance(array, Region):
+        region = array
+        return region.shape, region.element.dtype
+    if not isinstance(array, (Array, _ndarray)):
+        raise ArgumentError(f"expected a usmrt.Array or a NumPy array, not {brief(array)}")
+    return array.shape, array.dtype
+
+
+def _kind_of(array: Any) -> Any:
+    return array.kind if isinstance(array, Array) else "shared"
+
+
+def _check_alike(destination: Any, source: Any) -> None:
+    shape, dtype = _layout_of(destination)
+    source_shape, source_dtype = _layout_of(source)
+    if shape != source_shape or not (dtype is source_dtype or same_layout(dtype, source_dtype)):
+        raise ArgumentError(
+            f"cannot copy shape {source_shape} of {source_dtype} to shape {shape} of {dtype}"
+        )

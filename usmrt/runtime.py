@@ -1,4 +1,4 @@
-"""Everything that a context owns, wired together, and how it is all given back."""
+"""A context's parts, wired together, and how they are all given back."""
 
 from __future__ import annotations
 
@@ -6,25 +6,25 @@ import atexit
 import contextlib
 import os
 import warnings
-from collections import deque
+import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal
 
-from .adapter import HOST_ATOMICS, Adapter
+from .adapter import Adapter
 from .device import Device
-from .errors import Error, HostAtomicsWarning, PointerError
-from .memory.block import ATOMIC, WRITE, Use, token
-from .memory.heap import Heap
-from .memory.ordering import History
-from .memory.residency.base import Residency
+from .errors import Error
+from .memory.residency.base import Policy, Residency
 from .memory.residency.driver import DriverResidency
 from .memory.residency.mirrored import MirroredResidency
 from .memory.residency.visited import VisitedResidency
-from .memory.stats import Stats
-from .scheduler import Scheduler
-from .streams.lane import Needs, have_finished
+from .memory.space import Owner, Space
+from .scheduler import Service
+from .streams import timeline as timelines
 from .streams.timeline import Timeline
-from .support import native, process
+from .support import process
+from .support.section import shield
+
+Migration = Literal["driver", "runtime", "none"]
 
 MIGRATIONS: dict[str, type[Residency]] = {
     "driver": DriverResidency,
@@ -32,13 +32,7 @@ MIGRATIONS: dict[str, type[Residency]] = {
     "none": Residency,
 }
 
-_unreleased: list[Runtime] = []
-abandoned: deque[Runtime] = deque()
-"""Runtimes whose context, with all its queues, arrays and programs, has been dropped."""
-
-
-class Recording(Protocol):
-    def refuse_host_access(self, use: Use) -> None: ...
+_unreleased: dict[Runtime, None] = {}
 
 
 class Runtime:
@@ -47,149 +41,82 @@ class Runtime:
         adapter: Adapter,
         devices: Sequence[Device],
         *,
-        prefetch: str,
-        migration: str,
+        prefetch: Policy,
+        migration: Migration,
         check: bool,
         memory_limit: int | None,
         close_trace: Callable[[], None] | None,
     ) -> None:
-        self.adapter = adapter
-        self.devices = devices
-        self.check = check
+        self.timeline = Timeline(adapter, devices)
+        residency = MIGRATIONS[migration](self.timeline, prefetch)
+        self.space = space = Space(residency, check, memory_limit)
         self.close_trace = close_trace
-        self.lock = native.new_lock()
-        self.stats = Stats()
-        self.timeline = Timeline(adapter, devices, self.lock)
-        self.history = History(self.timeline.lanes)
-        self.residency = MIGRATIONS[migration](self.timeline, self.history, self.stats, prefetch)
-        self.timeline.after_wait = self._after_wait
-        self.heap = heap = Heap(self.residency, check, memory_limit)
-        if isinstance(self.residency, MirroredResidency):
-            self.residency.has_room = lambda nbytes: heap.has_room(devices[0], nbytes)
-            self.residency.free_other_memory = heap.free_device_memory
-        self.pageable = token()  # NumPy memory that downloads are still to write
-        self.recordings: list[Recording] = []
-        self.dropped_modules: deque[Callable[[], None]] = deque()  # finalisers append to both
-        self.dropped_graphs: deque[Callable[[], None]] = deque()
-        self._finishing_graphs: deque[tuple[Needs, Callable[[], None]]] = deque()
-        self.wrapped_streams: list[Any] = []  # see interop/streams.py
-        self._services: dict[Device, Scheduler] = {}
-        self._peers: dict[tuple[Device, Device], bool] = {}
-        _unreleased.append(self)
+        space.is_traced = close_trace is not None
+        space.services = {device: Service(space, device, False, False) for device in devices}
+        if isinstance(residency, MirroredResidency):
+            residency.has_room = space.heap.has_room
+            residency.free_other_memory = space.heap.free_device_memory
+        _unreleased[self] = None
 
-    def service(self, device: Device) -> Scheduler:
-        """The queue for copies that an array makes on its own account."""
-        with self.lock:
-            if device not in self._services:
-                self._services[device] = Scheduler(self.residency, device, False, in_order=False)
-            return self._services[device]
-
-    def wait_for_host_access(self, use: Use) -> None:
-        with self.lock:
-            for recording in self.recordings:
-                recording.refuse_host_access(use)
-            needs = self.timeline.as_seen_here(self.history.conflicts([use]))
-        self.timeline.wait(needs)
-
-    def review(self, uses: Sequence[Use], device: Device, kernel: str) -> None:
-        """Refuses, or warns of, memory that a kernel on this device cannot use as it will."""
-        for block, _, _, mode in uses:
-            slab = block.slab
-            if slab.home not in (None, device) and not self._has_peer_access(device, slab.device):
-                raise PointerError(
-                    f"{kernel} runs on {device.selector}, which cannot reach device memory of "
-                    f"{slab.device.selector}: copy it over, or use shared memory"
-                )
-            if mode & WRITE and slab.is_read_only:
-                raise PointerError(f"{kernel} may write the read-only memory at {block.address:#x}")
-            if mode & ATOMIC & slab.reviewed_modes and HOST_ATOMICS not in device.capabilities:
-                self._warn_of_host_atomics(device, kernel)
-
-    def sweep(self) -> None:
-        """Destroys dropped graphs and modules that no queued work can be using."""
-        with self.lock:
-            while self.dropped_graphs:
-                needs = self.timeline.everything_submitted()
-                self._finishing_graphs.append((needs, self.dropped_graphs.popleft()))
-            while self._finishing_graphs and have_finished(self._finishing_graphs[0][0]):
-                self._finishing_graphs.popleft()[1]()
-            # Unloading waits for the whole device, so it is done only when that is free.
-            while self.dropped_modules and not self._finishing_graphs and self.timeline.is_idle():
-                self.dropped_modules.popleft()()
+    def new_owner(self) -> Owner:
+        """When it is dropped, a later wait closes the runtime. A finaliser cannot: that waits."""
+        owner = Owner(self.space)
+        weakref.finalize(owner, timelines.abandoned.append, self._close_if_idle).atexit = False
+        return owner
 
     def close(self) -> None:
-        """Finishes the queued work, then frees all that no view holds."""
+        """Finishes the queued work, then frees all that no view shows."""
         if self.timeline.is_forked:
             return
         is_finished = self.timeline.refusal is not None
         try:
             while not is_finished:  # a host task may queue more
-                with self.lock:
-                    needs = self.timeline.everything_submitted()
                 try:
-                    self.timeline.wait(needs)
+                    self.finish()
                 finally:
                     is_finished = self._refuse_work_if_finished()
         finally:
             if is_finished:
                 self._release()
 
-    def _after_wait(self) -> None:
-        if (self.heap.visitors.left or self.heap.imports.blocks) and not self.timeline.refusal:
-            self.heap.visitors.tidy()
-            self.heap.return_imports()
-        self.residency.after_wait()
+    def finish(self) -> None:
+        """Waits for all that is queued now."""
+        with self.timeline.section:
+            needs = self.timeline.everything_submitted()
+        self.timeline.wait(needs)
+
+    def _close_if_idle(self) -> bool:
+        with self.timeline.section:
+            is_idle = self.timeline.refusal is not None or self.timeline.is_idle()
+        if is_idle:
+            _warn_of_failures(self.close)
+            _unreleased.pop(self, None)
+        return is_idle
 
     def _refuse_work_if_finished(self) -> bool:
-        with self.lock:
-            if any(lane.completed < lane.submitted for lane in self.timeline.lanes):
+        with self.timeline.section:
+            if not self.timeline.everything_submitted().are_met():
                 return False
             self.timeline.refusal = "the context is closed"
             return True
 
     def _release(self) -> None:
-        with self.lock:
-            if close_trace := self.close_trace:
-                self.close_trace = None
+        section = self.timeline.section
+        with section:
+            shield()
+            close_trace, self.close_trace = self.close_trace, None
+            if close_trace is not None:
                 close_trace()
-            self.heap.destroy()
-            self.sweep()
+            self.space.heap.destroy()
+        with section:  # leaving it has dropped the modules that owned some memory
+            shield()
+            self.space.sweep()
             self.timeline.destroy()
 
-    def _has_peer_access(self, device: Device, peer: Device) -> bool:
-        if (device, peer) not in self._peers:
-            self._peers[device, peer] = self.adapter.enable_peer_access(device._index, peer._index)
-        return self._peers[device, peer]
 
-    def _warn_of_host_atomics(self, device: Device, kernel: str) -> None:
-        warnings.warn(
-            f"{kernel} uses atomics and is given pinned host memory, but {device.selector} has no "
-            "atomics on host memory, so updates may be lost; use device memory, or shared memory "
-            "that migrates",
-            HostAtomicsWarning,
-            stacklevel=6,
-        )
-        self.heap.has_warned_of_atomics = True
-        for slab in (self.history.everything.slab, *self.heap.slabs.values()):
-            slab.reviewed_modes &= ~ATOMIC
-
-
-def release_abandoned() -> None:
-    """Frees what dropped contexts held. A finaliser cannot: freeing waits for the device."""
-    for _ in range(len(abandoned)):
-        runtime = abandoned.popleft()
-        with runtime.lock:
-            is_idle = runtime.timeline.is_idle()
-        if is_idle:
-            _close_and_warn(runtime.close)
-            _unreleased.remove(runtime)
-        else:
-            abandoned.append(runtime)
-
-
-def _close_and_warn(close: Callable[..., Any], *args: Any) -> None:
+def _warn_of_failures(action: Callable[[], Any]) -> None:
     try:
-        close(*args)
+        action()
     except Exception as error:
         warnings.warn(f"queued work failed, and nothing waited for it: {error!r}", stacklevel=1)
 
@@ -197,21 +124,31 @@ def _close_and_warn(close: Callable[..., Any], *args: Any) -> None:
 @atexit.register
 def _finish_queued_work() -> None:
     """Memory is left to the system: views of it may be read until the very end."""
+    with contextlib.suppress(KeyboardInterrupt):
+        # A host task may queue more, in any context.
+        while sum(map(_finish_at_exit, list(_unreleased))):
+            pass
     for runtime in list(_unreleased):
-        if runtime.timeline.refusal is None:
-            with contextlib.suppress(KeyboardInterrupt):
-                _close_and_warn(runtime.timeline.wait, runtime.timeline.everything_submitted())
-            if runtime.close_trace:
-                with contextlib.suppress(Error):
-                    runtime.close_trace()
+        if runtime.timeline.refusal is None and runtime.close_trace:
+            with contextlib.suppress(Error):
+                runtime.close_trace()
+
+
+def _finish_at_exit(runtime: Runtime) -> bool:
+    """Says whether a host task was yet to run."""
+    if runtime.timeline.refusal is not None:
+        return False
+    had_tasks = any(stream.deferred_from for stream in list(runtime.timeline.streams))
+    _warn_of_failures(runtime.finish)
+    return had_tasks
 
 
 def _after_fork() -> None:
     for runtime in _unreleased:
-        runtime.lock._at_fork_reinit()  # another thread may have held it
+        runtime.timeline.section.reset_after_fork()  # another thread may have held its lock
         runtime.timeline.refusal = process.FORKED
         runtime.timeline.is_forked = True
-    abandoned.clear()
+    timelines.abandoned.clear()
 
 
 os.register_at_fork(after_in_child=_after_fork)

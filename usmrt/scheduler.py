@@ -1,110 +1,132 @@
-"""Puts one queue's commands on lanes, behind the commands that they depend on."""
+"""The one way by which a command reaches a device: order, choose a stream, prefetch, issue."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Final, final
 
-from .adapter import Command, Launch
-from .device import Device
-from .errors import ArgumentError, DeviceError
-from .memory.block import WRITE, Allocation, Use
-from .memory.residency.base import Residency
-from .streams.clock import Stamp, clock_of
-from .streams.event import Event
-from .streams.lane import Lane, Needs, require
+from .device import Device, adapter_of, index_of
+from .errors import DeviceError, PointerError
+from .memory.chunk import LIVE, Use
+from .memory.ledger import BEHIND, BESIDE, WILL_BE_BEHIND
+from .memory.ordering import QueueOrder
+from .memory.residency.base import are_ready
+from .memory.space import Space
+from .memory.work import NO_STREAM, Store, Target, Work
+from .streams.clock import Clock, Stamp, TakeStamp, clock_of
+from .streams.driver import AdapterCall, Command, KernelCall, issue_all
+from .streams.event import Event, needs_of, new_event
+from .streams.foreign import DEFAULT_STREAM, PER_THREAD_STREAM, Precede
+from .streams.needs import Needs, Point, no_needs
+from .streams.stream import Stream, stream_of
+from .streams.timeline import Deferred, Timeline, any_deferred
+from .support.section import shield
 
-COMPUTE_LANES = 8  # drivers map more streams than this onto the same hardware queues
-_COPY_LANES = 4
-_MAX_LANES = 64  # with those added because host tasks hold the others
-
-
-@dataclass(slots=True, eq=False)
-class Work:
-    """One command of a queue. It may take several driver commands, or none."""
-
-    commands: Sequence[Command] = ()
-    uses: Sequence[Use] = ()
-    kernels: int = 0
-    allocations: Sequence[Allocation] = ()  # a graph must hold these
-    action: Callable[[Lane], None] | None = None  # issued before `commands`
-    is_hint: bool = False  # `action` alone sees to residency
-    task: Callable[[], Any] | None = None  # runs on the host
-    epilogue: Callable[[], None] | None = None  # runs before any wait for the command returns
-    is_barrier: bool = False
+_COMPUTE_STREAMS: Final = 8  # drivers map more streams than this onto the same hardware queues
+_COPY_STREAMS: Final = 4
+_MAX_STREAMS: Final = 64  # with those added because host tasks hold the others up
+_NOTHING: list[Command] = []
 
 
-class Target(Protocol):
-    """Where a queue's commands go: to its scheduler, or into a graph."""
+class Scheduler(Target):
+    """Puts one queue's commands on streams, behind the commands that they depend on."""
 
-    def submit(self, work: Work, depends_on: Any = (), any_order: bool = False) -> Any: ...
+    space: Space
+    timeline: Timeline
+    device: Device
+    order: QueueOrder
+    main: Stream | None  # an in-order queue's stream
+    streams: list[Stream]  # its others
+    clock: Clock | None  # with profiling
+    refusal: str | None
+    _compute_streams: list[Stream]
+    _copy_streams: list[Stream]
+    _borrowed: list[Stream]
+    _turn: int
 
-
-class Scheduler:
-    """The accelerator repeats `submit` for plain launches; keep the two in step."""
-
-    __slots__ = (
-        "timeline", "history", "residency", "stats", "lock", "device", "position", "check",
-        "profiling", "main", "lanes", "compute_lanes", "copy_lanes", "turn", "fence", "refusal",
-        "_borrowed",
-    )  # fmt: skip
-
-    def __init__(
-        self,
-        residency: Residency,
-        device: Device,
-        check: bool,
-        in_order: bool,
-        profiling: bool = False,
-        stream: int | None = None,
-    ) -> None:
-        self._borrowed: list[Lane] = []
-        self.timeline = residency.timeline
-        self.history = residency.history
-        self.residency = residency
-        self.stats = residency.stats
-        self.lock = self.timeline.lock
+    def __init__(self, space: Space, device: Device, in_order: bool, profiling: bool) -> None:
+        """An in-order queue must then be given its `main`."""
+        self._borrowed = []
+        self.is_live = True
+        self.space = space
+        self.timeline = space.timeline
         self.device = device
-        self.position = self.timeline.devices.index(device)
-        self.check = check
-        self.profiling = profiling
-        self.lanes: list[Lane] = []
-        self.compute_lanes: list[Lane] = []
-        self.copy_lanes: list[Lane] = []
-        self.turn = 0
-        self.fence: Needs = {}
-        """What ordinary commands follow: any-order launches, or an out-of-order barrier."""
-        self.refusal: str | None = None
-        self.main: Lane | None = None  # an in-order queue's lane
-        with self.lock:
-            self.timeline.check_open()
-            if in_order:
-                self.main = self._add_lane(stream)
+        self.order = QueueOrder(space.history, in_order)
+        self.main = self.refusal = None
+        self.streams = []
+        self._compute_streams = []
+        self._copy_streams = []
+        self._turn = 0
+        self.clock = clock_of(adapter_of(device), index_of(device)) if profiling else None
 
-    def submit(self, work: Work, depends_on: Any = (), any_order: bool = False) -> Event:
+    def submit(self, work: Work, depends_on: Any, any_order: bool) -> Any:
         needs = needs_of(depends_on, self.timeline)
-        with self.lock:
+        self.timeline.section.enter()
+        try:
             self.check_open()
-            if any_order:
-                _merge(needs, self.history.initialisers(work.uses))
-            else:
-                _merge(needs, self.history.conflicts(work.uses))
-            if work.is_barrier:
-                _merge(needs, self.everything_submitted())
-            is_ordinary = self.main is not None and not any_order
-            lane = self.main if self.main and is_ordinary else self._choose(work, needs)
-            if not any_order:
-                _merge(needs, self.fence)
-            event = self._place(work, lane, needs)
-            if is_ordinary:
-                self.fence.clear()
-            elif self.main is not None:
-                self.fence[lane] = lane.submitted
-            elif work.is_barrier:
-                self.fence = {lane: lane.submitted}
-            return event
+            _check_alive(work.uses)
+            stream = self.place(work, needs, any_order)
+            if work.initialises and _must_defer(work, stream, needs):
+                # New memory needs no host task to have run, and the task may be what made it.
+                needs, any_order = needs_of(depends_on, self.timeline), True
+                stream = self.place(work, needs, any_order)
+            if stream.is_shared and stream.driver.is_capturing(stream.handle):
+                return self._add_to_foreign_graph(work, stream)
+            if _must_defer(work, stream, needs):
+                return self._defer(work, stream, needs, any_order)
+            return self._issue_now(work, stream, needs, any_order)
+        finally:
+            self.timeline.section.leave()
+
+    def place(self, work: Work, needs: Needs, any_order: bool) -> Stream:
+        """Adds all that the command must follow, and chooses its stream."""
+        stream = None if any_order else self.main
+        if work.producers is not None:
+            stream = self._beside_producers(work.producers, needs, stream)
+        if stream is not None:
+            needs.ignored = stream
+        self.order.add_conflicts(needs, work, any_order)
+        if stream is None:
+            stream = self._choose(work, needs, any_order)
+        self.order.add_fence(needs, any_order)
+        return stream
+
+    def record(self, work: Work, stream: Stream, any_order: bool, order: int) -> None:
+        stream.submitted += 1
+        self.order.record(work, stream, stream.submitted, any_order, order)
+
+    def issue(
+        self, work: Work, stream: Stream, number: int, needs: Needs, stamps: list[Stamp] | None
+    ) -> None:
+        """Once the command is recorded, it takes its turn even if it then fails."""
+        point: Point
+        store: Store
+        residency = self.space.residency
+        commands = _NOTHING
+        self.timeline.section.begin_turn()
+        try:
+            try:
+                stream.wait_for_turn(number - 1)
+                for point in needs.points:
+                    stream.follow(stream_of(point), point.number)
+                if work.kernels:
+                    if not are_ready(work.uses, stream):
+                        residency.before_kernel(stream, work.uses)
+                elif not work.is_hint:
+                    residency.before_transfer(stream, work.uses)
+                if work.action is not None:
+                    work.action(stream)
+                commands = self._commands_of(work, stream, needs, stamps)
+            finally:
+                interruption = self._call_driver(work, stream, commands)
+        finally:
+            self.timeline.section.end_turn()
+        if work.stores is not None:
+            for store in work.stores:
+                store.apply()
+        if work.epilogue is not None:
+            stream.after(number, work.epilogue)
+        if interruption is not None:
+            raise interruption
 
     def check_open(self) -> None:
         self.timeline.check_open()
@@ -112,143 +134,278 @@ class Scheduler:
             raise DeviceError(self.refusal)
 
     def everything_submitted(self) -> Needs:
-        return {lane: lane.submitted for lane in self.lanes}
+        """Needs the section."""
+        stream: Stream
+        needs = no_needs()
+        needs.merge(self.order.loose)
+        self.order.add_fence(needs, False)
+        for stream in self.streams:
+            needs.add(stream, stream.submitted)
+        if self.main is not None:
+            needs.add(self.main, self.main.submitted)
+        return needs
 
-    def return_lanes(self) -> None:
+    def borrow_stream(self) -> Stream:
+        stream = self.timeline.take_stream(self.device)
+        self._borrowed.append(stream)
+        return stream
+
+    def return_streams(self) -> None:
         """Runs in finalisers too, so it takes no lock."""
         borrowed, self._borrowed = self._borrowed, []
         if borrowed:
             self.timeline.returned.extend(borrowed)
 
-    __del__ = return_lanes
+    def __del__(self) -> None:
+        self.return_streams()
 
-    def _place(self, work: Work, lane: Lane, needs: Needs) -> Event:
-        # An event that its owner kept must not come to wait for the commands after it.
-        # The lane holds one reference, and the call another.
-        if lane.newest is not None and sys.getrefcount(lane.newest) > 2:
-            lane.mark()
-        stamps: list[Stamp] | None = [] if self.profiling else None
-        number = lane.submitted + 1
-        is_deferred = work.task is not None or lane.is_held or _any_unissued(needs)
-        if is_deferred:
-            task = work.task and self._timed_task(work.task, lane, stamps)
-            self.timeline.defer(lane, needs, lambda: self._issue(work, lane, needs, stamps), task)
-        try:
-            if not is_deferred:
-                self._issue(work, lane, needs, stamps)
-        finally:
-            # Even a failed command has a number: its prefetches may have been queued.
-            lane.submitted = number
-            self.history.record(work.uses, lane, number)
-        self.stats.launches += work.kernels
-        if not work.kernels and not is_deferred:
-            lane.mark()  # cheap beside a copy, and it keeps dependents from waiting for more
-        event = Event(self.timeline, lane, number, None if stamps is None else [stamps])
-        lane.newest = event
+    def _issue_now(self, work: Work, stream: Stream, needs: Needs, any_order: bool) -> Event:
+        point: Point
+        stamps: list[Stamp] | None = None if self.clock is None else []
+        # Whether no other thread can get in before the driver is called.
+        is_prompt = stream.issued == stream.submitted and work.action is None
+        for point in needs.points:
+            other = stream_of(point)
+            if not stream.is_after(other, point.number) and not stream.is_on(other):
+                is_prompt &= other.cover(point.number)
+        is_prompt = is_prompt and are_ready(work.uses, stream)
+        self.record(work, stream, any_order, BEHIND if is_prompt else WILL_BE_BEHIND)
+        number = stream.submitted
+        self.issue(work, stream, number, needs, stamps)
+        self.space.counters.launches += work.kernels
+        event = new_event(self.timeline, stream, number, stamps)
+        if work.producers is not None and stream is not self.main and stream.is_shared:
+            stream.mark()  # its owner may destroy it before anyone waits
+        stream.tidy()
         return event
 
-    def _issue(self, work: Work, lane: Lane, needs: Needs, stamps: list[Stamp] | None) -> None:
-        visitors = [each for each in self.history.outside if needs.get(each, 0) > each.completed]
-        for other, number in needs.items():
-            lane.follow(other, number)
-            if other.failures and other is not lane:
-                lane.inherit_failures(other, number, lane.issued + 1)
-        if work.kernels:
-            self.residency.before_kernel(lane, work.uses)
-        elif work.uses and not work.is_hint:
-            self.residency.before_transfer(lane, work.uses)
-        if stamps is not None and work.task is None:
-            stamps.append(_stamp(lane))
-        if work.action is not None:
-            work.action(lane)
-        for command in work.commands:
-            if self.check and isinstance(command, Launch):
-                self._describe(work.uses)
-            lane.enqueue(command)
+    def _defer(self, work: Work, stream: Stream, needs: Needs, any_order: bool) -> Event:
+        point: Point
+        if work.producers is not None:
+            work.producers.append(NO_STREAM)  # their streams cannot wait for what is not queued
+            for point in needs.points:
+                if stream_of(point).is_observed:
+                    stream_of(point).mark()
+        entry: _Pending = _Pending.__new__(_Pending)
+        entry.stream = stream
+        entry.number = stream.submitted + 1
+        entry.needs = needs
+        entry.has_task = work.task is not None
+        entry.awaited = None
+        entry.scheduler = self
+        entry.work = work
+        entry.stamps = None if self.clock is None else []
+        self.timeline.defer(entry)
+        self.record(work, stream, any_order, WILL_BE_BEHIND)
+        self.space.counters.launches += work.kernels
+        return new_event(self.timeline, stream, entry.number, entry.stamps)
+
+    def _call_driver(self, work: Work, stream: Stream, commands: list[Command]) -> Any:
+        if not stream.preparations:
+            return stream.issue(commands, not work.kernels, work.is_brief)
+        try:
+            return stream.issue(commands, not work.kernels, work.is_brief)
+        except BaseException:
+            self.space.residency.doubt_preparations()
+            raise
+
+    def _commands_of(
+        self, work: Work, stream: Stream, needs: Needs, stamps: list[Stamp] | None
+    ) -> list[Command]:
+        """The work's own, with what check mode, profiling and other libraries need."""
+        point: Point
+        commands = work.commands
+        if self.space.check and work.kernels:
+            commands = []
+            for command in work.commands:
+                if isinstance(command, KernelCall):
+                    commands.append(AdapterCall("describe_arguments", self._reach_of(work)))
+                commands.append(command)
         if stamps is not None:
-            stamps.append(_stamp(lane))
-        for visitor in visitors:
-            lane.precede(visitor.stream)
-        if work.epilogue is not None:
-            lane.after(work.epilogue)
+            take_stamp = TakeStamp(self.clock, stamps)
+            commands = (
+                [take_stamp] if work.task is not None else [take_stamp, *commands, take_stamp]
+            )
+        for point in needs.points:
+            other = stream_of(point)
+            if other.is_observed and not stream.is_on(other):
+                commands = [*commands, Precede(stream.events, other.handle)]
+        return commands
 
-    def _timed_task(
-        self, task: Callable[[], Any], lane: Lane, stamps: list[Stamp] | None
-    ) -> Callable[[], None]:
-        def run() -> None:
-            if stamps is not None:
-                stamps.append(_stamp(lane))
-                lane.adapter.wait_event(lane.index, stamps[0].event.handle, 0.01)
-            task()
+    def _reach_of(self, work: Work) -> list[tuple[int, int, bool]]:
+        use: Use
+        ranges = []
+        for use in work.uses:
+            ranges.append((use.start, use.end - use.start, bool(use.mode)))
+            if use.chunk is self.space.history.everything:
+                ranges += [
+                    (each.address, each.nbytes, True) for each in self.space.heap.imports.chunks
+                ]
+        return ranges
 
-        return run
+    def _beside_producers(
+        self, producers: list[int], needs: Needs, stream: Stream | None
+    ) -> Stream | None:
+        """A launch on another library's arrays goes on that library's stream, and needs no event.
 
-    def _describe(self, uses: Sequence[Use]) -> None:
-        ranges = [(start, end - start, bool(mode)) for _, start, end, mode in uses]
-        if any(use[0] is self.history.everything for use in uses):
-            ranges += [(block.address, block.nbytes, True) for block in self.history.imported]
-        self.timeline.adapter.describe_arguments(ranges)
+        Only a queue whose own stream is known outside must keep to it.
+        """
+        handle: int
+        foreign = self.space.foreign_streams
+        is_free = stream is None or not stream.is_shared
+        for handle in producers:
+            if handle == NO_STREAM or (stream is not None and stream.handle == handle):
+                continue
+            theirs = foreign.find(self.device, handle, False)
+            # A worker that issued the launch would have a per-thread stream of its own.
+            if (is_free and handle != PER_THREAD_STREAM) or theirs.driver.is_capturing(handle):
+                stream, is_free = theirs, False
+            else:
+                observed = foreign.find(self.device, handle, True)
+                needs.add(observed, observed.add_command(None))
+                if handle != DEFAULT_STREAM:
+                    observed.mark()
+        return stream
 
-    def _choose(self, work: Work, needs: Needs) -> Lane:
-        """The lane on which the command waits least for work that it does not depend on."""
-        own = [lane for lane in self.lanes if lane is not self.main]
-        for lane in own:
-            if needs.get(lane) == lane.submitted > lane.completed:
-                return lane  # a chain stays on its stream, with no event
+    def _add_to_foreign_graph(self, work: Work, stream: Stream) -> Event:
+        """Another library is capturing the stream, so the command only becomes a node there.
 
-        is_copy = bool(work.commands) and not work.kernels
-        group = self.copy_lanes if is_copy else self.compute_lanes
-        for lane in group:
-            if lane.completed == lane.submitted or (is_copy and lane.poll(lane.submitted)):
-                return lane
-        free = [lane for lane in group if not lane.is_held]
-        will_be_held = _any_unissued(needs) or _any_unissued(self.fence)
-        has_space = len(group) < (_COPY_LANES if is_copy else COMPUTE_LANES)
-        if has_space or not (free or will_be_held or len(self.lanes) >= _MAX_LANES):
-            group.append(self._add_lane())
-            return group[-1]
+        It may then run at any time, as a visitor's work does, and what it uses is kept for good.
+        """
+        use: Use
+        space = self.space
+        is_plain = work.task is None and work.epilogue is None and work.action is None
+        is_plain = is_plain and work.stores is None and not space.is_traced
+        for use in work.uses:
+            slab = use.chunk.slab
+            is_plain = is_plain and (slab.is_device or use.chunk is space.foreign_memory)
+        if not is_plain:
+            raise DeviceError(
+                f"stream {stream.handle:#x} is being captured by another library, whose graph can "
+                "take only plain launches, copies and fills, of device memory and with no trace"
+            )
+        shield()
+        for use in work.uses:
+            if use.allocation is not None and use.allocation not in space.captured_elsewhere:
+                space.captured_elsewhere.add(use.allocation)
+                use.allocation.publish()
+                space.heap.visitors.begin(use.chunk)
+        space.captured_elsewhere.add(work.keeper)
+        interruption = issue_all(work.commands, stream.driver, stream.handle)
+        if interruption is not None:
+            raise interruption
+        work.producers = None
+        return new_event(self.timeline, stream, 0, None)
 
-        overwritten = self.history.conflicts(use for use in work.uses if use[3] & WRITE)
-        for lane in own:
-            if overwritten.get(lane, 0) > lane.completed and not lane.is_held:
-                return lane
-        self.turn += 1
-        return (free or group)[self.turn % len(free or group)]
+    def _choose(self, work: Work, needs: Needs, any_order: bool) -> Stream:
+        """The stream on which the command waits least for work that it does not depend on."""
+        stream: Stream
+        if needs.points:
+            for stream in self.streams:
+                if needs.number_on(stream) == stream.submitted > stream.completed:
+                    return stream  # a chain stays on its stream, with no event
 
-    def _add_lane(self, stream: int | None = None) -> Lane:
-        lane = self.timeline.lend_lane(self.device, stream)
-        self.lanes.append(lane)
-        if stream is None:
-            self._borrowed.append(lane)
-        return lane
+        is_copy = bool(work.commands) and not work.kernels and not work.is_hint
+        group = self._copy_streams if is_copy else self._compute_streams
+        free = 0
+        for stream in group:
+            if stream.completed == stream.submitted:
+                return stream
+            free += not stream.deferred_from
+        if is_copy:
+            for stream in group:
+                if stream.poll(stream.submitted):
+                    return stream
+        has_space = len(group) < (_COPY_STREAMS if is_copy else _COMPUTE_STREAMS)
+        if not has_space and not free and len(self.streams) < _MAX_STREAMS:
+            behind = no_needs()
+            behind.merge(needs)
+            self.order.add_fence(behind, any_order)
+            has_space = not any_deferred(behind)
+        if has_space:
+            stream = self.borrow_stream()
+            group.append(stream)
+            self.streams.append(stream)
+            return stream
+        return self._least_harmful(work, group, free)
+
+    def _least_harmful(self, work: Work, group: list[Stream], free: int) -> Stream:
+        """One that is busy with what the command overwrites, or else the next in turn."""
+        stream: Stream
+        use: Use
+        point: Point
+        overwritten = no_needs()
+        for use in work.uses:
+            if use.mode and use.chunk.ledger is not None:
+                use.chunk.ledger.conflicts(overwritten, use.start, use.end, use.mode, False)
+        for point in overwritten.points:
+            stream = stream_of(point)
+            is_busy = point.number > stream.completed and not stream.deferred_from
+            if is_busy and stream in self.streams:
+                return stream
+        while True:
+            self._turn += 1
+            stream = group[self._turn % len(group)]
+            if not free or not stream.deferred_from:
+                return stream
 
 
-def as_list(depends_on: Any) -> list[Any]:
-    """`depends_on` may be one event, several, or None."""
-    if isinstance(depends_on, (tuple, list, Iterable)) and not isinstance(depends_on, str):
-        return list(depends_on)
-    return [] if depends_on is None else [depends_on]
+@final
+class Service(Scheduler):
+    """For the copies that an array makes on the host's account, which the host then waits for."""
+
+    def place(self, work: Work, needs: Needs, any_order: bool) -> Stream:
+        use: Use
+        stream: Stream
+        point: Point
+        for use in work.uses:
+            if not use.chunk.slab.is_staging:
+                needs.merge(self.space.host_needs(use))
+        work.initialises = False
+        if len(needs.points) == 1:  # right behind its one command, it takes no trip of its own
+            point = needs.points[0]
+            stream = stream_of(point)
+            if stream.device is self.device and stream.ends_with(point.number):
+                return stream
+        for stream in self.streams:
+            if needs.number_on(stream) == stream.submitted or stream.poll(stream.submitted):
+                return stream
+        stream = self.borrow_stream()
+        self.streams.append(stream)
+        return stream
+
+    def record(self, work: Work, stream: Stream, any_order: bool, order: int) -> None:
+        # Inside a host task it runs ahead of later commands, so it cannot stand for them.
+        stream.submitted += 1
+        self.space.history.record(work.uses, stream, stream.submitted, BESIDE)
 
 
-def needs_of(depends_on: Any, timeline: object) -> Needs:
-    needs: Needs = {}
-    for event in as_list(depends_on):
-        if not isinstance(event, Event):
-            raise ArgumentError(f"depends_on takes events of queued commands, not {event!r}")
-        if event._timeline is not timeline:
-            raise ArgumentError(f"{event!r} in depends_on belongs to another context")
-        require(needs, event._lane, event._number)
-    return needs
+@final
+class _Pending(Deferred):
+    scheduler: Scheduler
+    work: Work
+    stamps: list[Stamp] | None
+
+    def run_task(self) -> None:
+        clock, task = self.scheduler.clock, self.work.task
+        assert task is not None
+        if clock is not None and self.stamps is not None:
+            stamp = clock.stamp(self.stream.handle)
+            self.stamps.append(stamp)
+            stamp.driver.wait_event(stamp.event.handle, 0.01, 0.0)
+        task()
+
+    def issue(self) -> None:
+        self.scheduler.issue(self.work, self.stream, self.number, self.needs, self.stamps)
 
 
-def _merge(needs: Needs, more: Needs) -> None:
-    for lane, number in more.items():
-        require(needs, lane, number)
+def _must_defer(work: Work, stream: Stream, needs: Needs) -> bool:
+    return work.task is not None or stream.deferred_from != 0 or any_deferred(needs)
 
 
-def _any_unissued(needs: Needs) -> bool:
-    return any(lane.is_held and number > lane.issued for lane, number in needs.items())
-
-
-def _stamp(lane: Lane) -> Stamp:
-    return clock_of(lane.device._adapter, lane.index).stamp(lane.stream)
+def _check_alive(uses: list[Use]) -> None:
+    """Another thread may have freed something since the command was made."""
+    use: Use
+    for use in uses:
+        if use.chunk.state != LIVE or (use.allocation is not None and use.allocation.chunk is None):
+            raise PointerError(f"the memory at {use.start:#x} was freed")

@@ -92,7 +92,7 @@ def test_every_conflict_has_a_path_and_no_edge_is_idle(seed):
         return bool(writes & other_touches or other_writes & touches)
 
     ancestors = []
-    for command, before in zip(commands, graph._current_edges(), strict=True):
+    for command, before in zip(commands, graph._recording.edges(), strict=True):
         conflicts = {i for i in range(len(ancestors)) if conflict(commands[i], command)}
         ancestors.append(set(before).union(*(ancestors[i] for i in before)))
         assert set(before) <= conflicts <= ancestors[-1]

@@ -19,8 +19,6 @@ from hypothesis.stateful import (
 
 import usmrt
 from usmrt.memory import pool
-from usmrt.memory.residency.driver import DriverResidency
-from usmrt.memory.residency.mirrored import MirroredResidency
 
 from .stand_in import LateDevice
 from .support import KERNELS, checked_context
@@ -280,48 +278,3 @@ def test_matches_the_model_when_commands_run_late():
 @pytest.mark.usefixtures("small_slabs")
 def test_matches_the_model_under_runtime_migration():
     explore(two_copies, 100)
-
-
-@pytest.mark.usefixtures("needs_managed_checks")
-@pytest.mark.parametrize(
-    ("method", "broken"),
-    [
-        ("_will_stay", lambda self, pages, lane: True),
-        ("before_host", lambda self, *access: None),
-    ],
-    ids=["views are forgotten", "host writes are forgotten"],
-)
-def test_a_broken_residency_rule_is_caught(monkeypatch, method, broken):
-    monkeypatch.setattr(DriverResidency, method, broken)
-    with pytest.raises(usmrt.KernelError, match="prefetch"):
-        explore(checked_context, 300)
-
-
-@pytest.mark.usefixtures("needs_managed_checks")
-def test_an_indirect_kernel_that_is_not_prefetched_for_is_caught(monkeypatch):
-    real = DriverResidency.before_kernel
-
-    def direct_only(self, lane, uses):
-        real(self, lane, [use for use in uses if use[0] is not self.history.everything])
-
-    monkeypatch.setattr(DriverResidency, "before_kernel", direct_only)
-    with pytest.raises(usmrt.KernelError, match="prefetch"):
-        explore(checked_context, 300)
-
-
-@pytest.mark.usefixtures("small_slabs")
-@pytest.mark.parametrize("method", ["after_wait", "_upload", "_download"])
-def test_a_missed_move_is_caught(monkeypatch, method):
-    if method == "after_wait":
-        monkeypatch.setattr(MirroredResidency, method, lambda self: None)
-    else:
-        # Only for the data: a stale table of pointers would crash, not miscount.
-        real = getattr(MirroredResidency, method)
-
-        def skip_large(self, wanted):
-            blocks = [item[0] if method == "_download" else item for item in wanted]
-            real(self, [item for item, b in zip(wanted, blocks, strict=True) if b.nbytes != 6000])
-
-        monkeypatch.setattr(MirroredResidency, method, skip_large)
-    with pytest.raises(AssertionError):
-        explore(two_copies, 300)

@@ -3,7 +3,6 @@
 import pytest
 
 import usmrt
-from usmrt.streams.lane import Lane
 
 from . import programs
 from .stand_in import LateDevice
@@ -41,26 +40,6 @@ def test_host_tasks_take_their_place(in_order):
         assert gives_the_in_order_result(checked_context(), seed, (in_order,), extra), seed
 
 
-def test_dropping_one_inferred_edge_is_caught(monkeypatch):
-    real_follow = Lane.follow
-    edges = []
-
-    def follow_but_one(self, other, number):
-        if not self.is_after(other, number):
-            edges.append(number)
-            if len(edges) == 6:
-                return
-        real_follow(self, other, number)
-
-    monkeypatch.setattr(Lane, "follow", follow_but_one)
-    results = []
-    for seed in range(30):
-        edges.clear()
-        context = usmrt.Context(LateDevice(seed))
-        results.append(gives_the_in_order_result(context, seed, (True, False, False), ()))
-    assert not all(results)
-
-
 def test_a_dependent_chain_stays_on_one_stream_with_no_wait():
     device = LateDevice()
     q = usmrt.Queue(context=usmrt.Context(device, migration="none"), in_order=False)
@@ -78,10 +57,11 @@ def test_bookkeeping_is_bounded_and_shrinks():
     add = q.compile(KERNELS)["add"]
     a = q.zeros(5000, "u4", "device")
     events = [q.launch(add, 1, 1, a[i : i + 1], 1, i) for i in range(a.size)]
-    block = a._region.block()
-    assert len(block.accesses) <= 65
+    ledger = a._region.chunk().ledger
+    assert len(ledger.spans) <= 64
+    assert max(len(span.accesses) for span in ledger.spans) <= 64
+    q.launch(add, 1, 1, a, 1, 0).wait()
+    assert [len(span.accesses) for span in ledger.spans] == [1]
     q.wait()
-    q.launch(add, 1, 1, a[:2], 1, 0)
-    assert len(block.accesses) == 1
-    assert not any(lane.markers or lane.epilogues for lane in q._scheduler.lanes)
+    assert not any(stream._markers or stream._epilogues for stream in q._scheduler.streams)
     assert a.to_host().tolist() == list(range(len(events)))

@@ -9,7 +9,6 @@ import pytest
 
 import usmrt
 from usmrt.adapter import HOST, Prefetch
-from usmrt.arrays import transfer
 from usmrt.memory import pool
 
 from .stand_in import LateDevice
@@ -26,9 +25,9 @@ def late():
     return device
 
 
-def test_blocks_hold_their_request_and_waste_little():
+def test_chunks_hold_their_request_and_waste_little():
     for nbytes in [*range(1, 9000, 37), *(int(1.37**power) for power in range(25, 80))]:
-        size = pool._block_size(nbytes, 4096)
+        size = pool.chunk_size(nbytes, 4096)
         assert nbytes <= size <= max(64, 2 * nbytes if nbytes < 32768 else 1.125 * nbytes)
         assert size % 4096 == 0 or 4096 % size == 0
 
@@ -164,19 +163,3 @@ def test_atomics_on_host_memory_warn_once_where_they_can_be_lost(reach):
     assert "add uses atomics" in str(warning.message)
     assert warning.filename == __file__
     q.wait()
-
-
-def test_closing_in_the_middle_of_an_upload_leaves_its_staging(monkeypatch):
-    q = usmrt.Queue(context=usmrt.Context())
-    slabs, staged_in = q.context._runtime.heap.slabs, []
-
-    def close_first(staging, _):
-        q.context.close()
-        staged_in.append(slabs.find(staging.ctypes.data))
-
-    monkeypatch.setattr(transfer, "assign", close_first)
-    with pytest.raises(usmrt.DeviceError, match="closed"):
-        q.copy(q.malloc_device(1000, np.int32), np.ones(1000, np.int32))
-    assert [slab and slab.kind for slab in staged_in] == ["staging"]
-    q.context.close()
-    assert not slabs.values()

@@ -185,7 +185,7 @@ def test_idle_allocations_are_evicted_and_come_back():
     for _ in range(3):
         for a in arrays:
             add(q, a, 10)
-            assert q.context._runtime.residency.device_bytes() <= 5 * MIB
+            assert q.context._owner.space.residency.device_bytes() <= 5 * MIB
     assert q.context.stats.prefetched_bytes == 15 * 2 * MIB
     assert [a.device_ptr for a in arrays] == addresses
     assert all((a.numpy() == i + 30).all() for i, a in enumerate(arrays))

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from ..device import Device
 from ..errors import ArgumentError, BadIndexError, PointerError
-from ..support.dtypes import DType, brief, checked_dtype, checked_shape, is_pointer
-from . import holds, host
+from ..memory.chunk import Kind
+from ..memory.ledger import INITIALISE, WRITE
+from ..support.dtypes import DType, brief, checked_dtype, checked_shape
+from ..support.raw import NOT_SMALL, small
+from .elements import POINTER, RECORD
+from .encoding import Pointees
 from .exchange import exporting
-from .region import HasRegion, NDArray, Region
-from .values import Pointees
+from .host import converted, expose_for_good, read, view, write
+from .pointees import address_from, pointees_in, store_of
+from .region import HasRegion, NDArray, Region, allocate, like, new_region, region_of
+from .transfer import copy_region
+from .values import StructValue
+
+_INDICES = (int, np.integer, slice)
 
 
 class Array(HasRegion):
@@ -26,68 +35,77 @@ class Array(HasRegion):
 
     __slots__ = ()
 
-    def __init__(self, region: Region) -> None:
-        self._region = region
-
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._region.shape
+        return region_of(self).shape
 
     @property
     def dtype(self) -> DType:
-        return self._region.dtype
+        return region_of(self).element.dtype
 
     @property
     def ndim(self) -> int:
-        return len(self._region.shape)
+        return len(region_of(self).shape)
 
     @property
     def size(self) -> int:
-        return math.prod(self._region.shape)
+        return region_of(self).nbytes // region_of(self).element.size
 
     @property
     def nbytes(self) -> int:
-        return self._region.nbytes
+        return region_of(self).nbytes
 
     @property
     def strides(self) -> tuple[int, ...]:
-        return self._region.ghost().strides
+        return region_of(self).ghost().strides
 
     @property
-    def kind(self) -> str:
-        return self._region.block().slab.kind
+    def kind(self) -> Kind:
+        return cast(Kind, region_of(self).chunk().slab.kind)
 
     @property
     def device(self) -> Device:
         """The device that it was allocated for."""
-        return self._region.block().slab.device
+        return region_of(self).chunk().slab.device
 
     @property
     def ptr(self) -> int:
         """The address. The host may now touch the allocation unseen, so it is always prefetched."""
-        host.expose_for_good(self._region)
+        expose_for_good(region_of(self))
         return self.device_ptr
 
     @property
     def device_ptr(self) -> int:
         """The address, with your promise that only kernels will use it."""
-        self._region.block()
-        self._region.allocation.publish()
-        return self._region.address
+        region_of(self).chunk()
+        region_of(self).allocation.publish()
+        return region_of(self).address
 
     def numpy(self) -> NDArray:
         """A view with no copy. While it lives, each launch on the array prefetches it."""
-        return host.view(self._region)
+        return view(region_of(self))
 
     def to_host(self) -> NDArray:
         """A NumPy copy, of any kind of memory."""
-        return host.read(self._region)
+        return read(region_of(self))
+
+    def item(self) -> Any:
+        """The one element, as a Python value."""
+        return self._only_element("item").item()
+
+    def copy(self) -> Array:
+        """A contiguous array of the same kind, on the same device, with the same contents."""
+        region = region_of(self)
+        space, slab = region.space(), region.chunk().slab
+        result = allocate(like(region), region.owner(), space.heap.pools[slab.device, slab.kind])
+        copy_region(space.services[slab.device], result, region, (), WRITE | INITIALISE).wait()
+        return Array(result)
 
     def free(self) -> None:
         """Ends the whole allocation now. Queued work and NumPy views keep what they need."""
-        region = self._region
-        with region.runtime.lock:
-            if region.allocation.block is None:
+        region = region_of(self)
+        with region.space().section:
+            if region.allocation.chunk is None:
                 raise PointerError(f"the array at {region.address:#x} was already freed")
             region.allocation.free()
 
@@ -128,30 +146,40 @@ class Array(HasRegion):
     def __getitem__(self, key: Any) -> Any:
         if not _is_basic(key):
             return _indexed(self.to_host(), key)
-        part = self._select(key)
+        part = _select(region_of(self), key)
         if part.shape or isinstance(key, str) or _has_ellipsis(key):
             return Array(part)
-        return host.as_element(host.read(part), part, Array(part)._set_field)
+        values = read(part)
+        if part.element.form == POINTER:
+            return address_from(values[()], pointees_in(part, values).get(0))
+        if part.element.form == RECORD:
+            write_back = partial(_set_field, part)
+            return StructValue(
+                part.element, values.tobytes(), pointees_in(part, values), write_back
+            )
+        return values[()]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        part = self._select(key) if _is_basic(key) else self._region
-        if isinstance(value, Array) and is_pointer(value.dtype) and value.shape == part.shape:
-            value = value.to_host()  # its pointers, not a pointer to it
+        is_basic = _is_basic(key)
+        part = _select(region_of(self), key) if is_basic else region_of(self)
+        if isinstance(value, HasRegion):
+            given = region_of(value)
+            if given.element.form == POINTER and given.shape == part.shape:
+                value = read(given)  # its pointers, not a pointer to it
         pointees: Pointees = {}
-        values = host.converted(value, part.dtype, pointees)
-        holds.before_store(part, pointees)
+        values = converted(value, part.element, pointees)
         try:
-            if _is_basic(key):
-                values = np.broadcast_to(values, part.shape)
-            else:
+            if not is_basic:
                 chosen, values = values, self.to_host()
                 _indexed(values, key)
                 values[key] = chosen
+            elif values.shape != part.shape:
+                values = np.broadcast_to(values, part.shape)
         except ValueError as error:
             if isinstance(error, (ArgumentError, PointerError)):
                 raise
             raise ArgumentError(f"{brief(value)} does not fit at {brief(key)}: {error}") from None
-        host.write(part, values)
+        write(part, values, store_of(part, values, pointees), False)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         if copy:
@@ -170,21 +198,21 @@ class Array(HasRegion):
         copy: bool | None = None,
     ) -> Any:
         """A capsule that keeps the memory. The consumer's stream, or the host, waits for it."""
-        return exporting.to_dlpack(self._region, stream, max_version, dl_device, copy)
+        return exporting.to_dlpack(region_of(self), stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return exporting.dlpack_device(self._region)
+        return exporting.dlpack_device(region_of(self))
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return exporting.cuda_array_interface(self._region)
+        return exporting.cuda_array_interface(region_of(self))
 
     def __reduce__(self) -> Any:
         raise ArgumentError("an Array cannot be pickled or copied this way: use to_host()")
 
     def __repr__(self) -> str:
-        block = self._region.allocation.block
-        kind = "freed" if block is None else block.slab.kind
+        chunk = region_of(self).allocation.chunk
+        kind = "freed" if chunk is None else chunk.slab.kind
         return f"<usmrt.Array {kind} {self.shape} {self.dtype}>"
 
     def _only_element(self, wanted: str) -> Any:
@@ -192,47 +220,65 @@ class Array(HasRegion):
             raise ArgumentError(f"{wanted}() needs an array of one element, not of {self.size}")
         return self.to_host().reshape(())[()]
 
-    def _select(self, key: Any) -> Region:
-        region = self._region
-        region.block()
-        if type(key) is int and len(region.shape) == 1 and 0 <= key < region.shape[0]:
-            size = region.dtype.itemsize  # the commonest case, without the round trip to NumPy
-            address = region.address + key * (size if region.strides is None else region.strides[0])
-            return Region(region.allocation, address, (), None, region.dtype, size)
-        if not isinstance(key, str):
-            key = key if isinstance(key, tuple) else (key,)
-            # With an ellipsis NumPy gives even one element as a view, and reads nothing.
-            key = key if _has_ellipsis(key) else (*key, ...)
-        return region.part(_indexed(region.ghost(), key))
-
     def _derived(self, derive: Callable[[NDArray], NDArray]) -> Array:
-        self._region.block()
+        region_of(self).chunk()
         try:
-            return Array(self._region.part(derive(self._region.ghost())))
+            return Array(region_of(self).part(derive(region_of(self).ghost())))
         except ValueError as error:
             raise ArgumentError(f"not possible on {self!r} without a copy: {error}") from None
 
-    def _set_field(self, path: tuple[str, ...], value: Any) -> None:
-        field = self
-        for name in path:
-            field = field[name]
-        field[...] = value
+
+def _select(region: Region, key: Any) -> Region:
+    region.chunk()
+    part = _rows(region, key) if region.shape and region.nbytes and region.strides is None else None
+    if part is not None:
+        return part
+    if not isinstance(key, str):
+        key = key if isinstance(key, tuple) else (key,)
+        # With an ellipsis NumPy gives even one element as a view, and reads nothing.
+        key = key if _has_ellipsis(key) else (*key, ...)
+    return region.part(_indexed(region.ghost(), key))
+
+
+def _rows(region: Region, key: Any) -> Region | None:
+    """The commonest keys of a contiguous array, without the round trip to NumPy."""
+    count: int = region.shape[0]
+    row = region.nbytes // count
+    if type(key) is slice:
+        start = 0 if key.start is None else small(key.start)
+        stop = count if key.stop is None else small(key.stop)
+        if key.step is not None or not 0 <= start < stop <= count:
+            return None
+        shape = (stop - start,) + region.shape[1:]  # noqa: RUF005
+    else:
+        start = small(key)
+        stop = start + 1
+        if start == NOT_SMALL or not 0 <= start < count:
+            return None
+        shape = region.shape[1:]
+    address = region.address + start * row
+    return new_region(region.allocation, address, shape, region.element, (stop - start) * row)
+
+
+def _set_field(element: Region, path: tuple[str, ...], value: Any) -> None:
+    for name in path:
+        element = _select(element, name)
+    Array(element)[...] = value
 
 
 def _is_basic(key: Any) -> bool:
     """Whether NumPy would answer with a view."""
-    if type(key) is int or isinstance(key, (str, slice)):
+    if type(key) is int or type(key) is slice or isinstance(key, str):
         return True
-    return all(
-        item is None
-        or item is Ellipsis
-        or (isinstance(item, (int, np.integer, slice)) and not isinstance(item, bool))
-        for item in (key if isinstance(key, tuple) else (key,))
-    )
+    for item in key if isinstance(key, tuple) else (key,):
+        is_index = isinstance(item, _INDICES) and not isinstance(item, bool)
+        if not (is_index or item is None or item is Ellipsis):
+            return False
+    return True
 
 
 def _has_ellipsis(key: Any) -> bool:
-    return any(item is Ellipsis for item in key) if isinstance(key, tuple) else key is Ellipsis
+    return Ellipsis in key if isinstance(key, tuple) else key is Ellipsis
 
 
 def _indexed(array: NDArray, key: Any) -> Any:

@@ -1,54 +1,119 @@
-"""Copies between NumPy arrays. One core cannot keep a GPU's bus busy, so large ones use several."""
+"""Copies on the host. One core cannot keep a GPU's bus busy, so large ones use several.
+
+The caller is in the section, whether or not it has the lock.
+"""
 
 from __future__ import annotations
 
-import functools
 import os
-from typing import TYPE_CHECKING
+from collections import deque
+from queue import SimpleQueue
+from typing import Any, Final, final
 
 import numpy as np
 
-from .geometry import pieces
-from .region import NDArray
+from ..support.raw import address_of, copy_memory
+from ..support.section import shield
+from ..support.workers import hand_over
+from . import geometry
+from .region import NDArray, Region
 
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
-
-_SMALLEST_SHARE = 1 << 20  # bytes; waking a thread costs about as much as copying a quarter of it
-_MOST_THREADS = 8
+_SMALLEST_SHARE: Final = 512 << 10  # bytes; waking a thread costs as much as copying half of it
+_MOST_THREADS = min(len(os.sched_getaffinity(0)), 8)
 
 
-def assign(destination: NDArray, source: NDArray) -> None:
-    """The dtypes have one layout, and `source` broadcasts to `destination`."""
+def store(destination: Region, values: NDArray) -> None:
+    """The dtypes have one layout, and `values` broadcast to the region."""
+    nbytes: int = values.nbytes
+    if destination.strides is None and nbytes == destination.nbytes and values.flags.c_contiguous:
+        _copy_bytes(destination.address, address_of(values), nbytes)
+    else:
+        _assign(destination.ghost(), values)
+
+
+def load(destination: NDArray, source: Region) -> None:
+    if source.strides is None and destination.flags.c_contiguous:
+        _copy_bytes(address_of(destination), source.address, source.nbytes)
+    else:
+        _assign(destination, source.ghost())
+
+
+def repeat(address: int, size: int, nbytes: int) -> None:
+    """Fills memory with copies of its first bytes."""
+    while size < nbytes:
+        width = min(size, nbytes - size)
+        copy_memory(address + size, address, width)
+        size += width
+
+
+def _copy_bytes(destination: int, source: int, nbytes: int) -> None:
+    if nbytes < 2 * _SMALLEST_SHARE or abs(destination - source) < nbytes:
+        return copy_memory(destination, source, nbytes)
+    threads: int = min(nbytes // _SMALLEST_SHARE, _MOST_THREADS)
+    size: int = max(nbytes // (4 * threads), _SMALLEST_SHARE // 2) & -4096
+    shares = [
+        (destination + at, source + at, min(size, nbytes - at)) for at in range(0, nbytes, size)
+    ]
+    _Shares(_copy_share, shares).run(threads)
+
+
+def _copy_share(*share: int) -> None:
+    copy_memory(share[0], share[1], share[2])
+
+
+def _assign(destination: NDArray, source: NDArray) -> None:
     if destination.dtype.names is not None:
         # NumPy copies a struct field by field, which is slow and leaves out the padding.
-        destination, source = (each.view(f"V{each.itemsize}") for each in (destination, source))
-    threads = min(destination.nbytes // _SMALLEST_SHARE, _thread_count())
-    if threads < 2 or np.may_share_memory(destination, source):
-        np.copyto(destination, source)
+        opaque = f"V{destination.itemsize}"
+        destination, source = destination.view(opaque), source.view(opaque)
+    threads = min(destination.nbytes // _SMALLEST_SHARE, _MOST_THREADS)
+    if threads < 2:
+        destination[...] = source
+        return
+    shield()
+    if np.may_share_memory(destination, source):
+        destination[...] = source
         return
     source = np.broadcast_to(source, destination.shape)
-    own, *others = pieces(destination, source, -(-destination.nbytes // threads) + 4096)
-    started = []
-    try:
-        for share in others:
+    shares = geometry.pieces(destination, source, -(-destination.nbytes // threads) + 4096)
+    _Shares(np.copyto, list(shares)).run(threads)
+
+
+@final
+class _Shares:
+    """Parts of one copy, each done by whichever thread comes first."""
+
+    _copy: Any
+    _waiting: deque[tuple[Any, ...]]
+    _done: SimpleQueue[BaseException | None]
+
+    def __init__(self, copy: Any, shares: list[tuple[Any, ...]]) -> None:
+        self._copy = copy
+        self._waiting = deque(shares)
+        self._done = SimpleQueue()
+
+    def run(self, threads: int) -> None:
+        count = len(self._waiting)
+        shield()  # the memory may be reused as soon as this returns, so it must not return early
+        try:
+            for _ in range(threads - 1):
+                hand_over(self.help)
+        except RuntimeError:
+            pass  # the interpreter is exiting
+        self.help()
+        for error in [self._done.get() for _ in range(count)]:
+            if error is not None:
+                raise error
+
+    def help(self) -> None:
+        while True:
             try:
-                started.append(_workers().submit(np.copyto, *share))
-            except RuntimeError:  # the interpreter is exiting
-                np.copyto(*share)
-        np.copyto(*own)
-    finally:
-        for future in started:  # the memory may be reused as soon as this returns
-            future.result()
-
-
-@functools.cache
-def _thread_count() -> int:
-    return min(len(os.sched_getaffinity(0)), _MOST_THREADS)
-
-
-@functools.cache
-def _workers() -> ThreadPoolExecutor:
-    from concurrent.futures import ThreadPoolExecutor  # late: slow to import
-
-    return ThreadPoolExecutor(_thread_count() - 1, "usmrt-copy")
+                share = self._waiting.popleft()
+            except IndexError:
+                return
+            try:
+                self._copy(*share)
+            except BaseException as error:
+                self._done.put(error)
+            else:
+                self._done.put(None)

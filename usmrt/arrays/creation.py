@@ -7,22 +7,23 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
-from ..support.dtypes import DType, brief, checked_dtype, pointer
-from . import host
-from .array import Array
-from .region import NDArray
-from .values import Pointees, StructValue
+from ..support.dtypes import DType, brief, pointer
+from .elements import element_named
+from .encoding import Pointees
+from .host import converted, read
+from .region import HasRegion, NDArray, region_of
+from .values import StructValue
 
 
 def contents(data: Any, dtype: Any, pointees: Pointees) -> NDArray:
     """What `asarray` stores. A list of arrays is a table of pointers to them."""
-    if isinstance(data, Array):
-        data = data.to_host()
+    if isinstance(data, HasRegion):
+        data = read(region_of(data))
     elif isinstance(data, (bytes, bytearray)):
         data = np.frombuffer(data, np.uint8)
-    element = _dtype_of_first(data) if dtype is None else checked_dtype(dtype)
-    if element is not None:
-        return host.converted(data, element, pointees)
+    dtype = _dtype_of_first(data) if dtype is None else dtype
+    if dtype is not None:
+        return converted(data, element_named(dtype), pointees)
     try:
         values = np.asarray(data)
     except (TypeError, ValueError, OverflowError) as error:
@@ -35,4 +36,4 @@ def _dtype_of_first(data: Any) -> DType | None:
         data = next((item for item in data if item is not None), None)
     if isinstance(data, StructValue):
         return data.dtype
-    return pointer if isinstance(data, Array) else None
+    return pointer if isinstance(data, HasRegion) else None

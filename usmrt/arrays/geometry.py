@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from typing import NamedTuple
 from ..adapter import Copy
 from ..errors import ArgumentError
 from .region import NDArray
+
+Extents = tuple[int, ...]
 
 _MAX_COPIES = 65536
 
@@ -41,12 +44,33 @@ def pieces(first: NDArray, second: NDArray, limit: int) -> Iterator[tuple[NDArra
             yield from pieces(first[row : row + rows], second[row : row + rows], limit)
 
 
-def copies(destination: NDArray, source: NDArray) -> list[Copy]:
-    """The commands that copy one array to another of the same shape and item size."""
-    if destination.flags.c_contiguous and source.flags.c_contiguous:
-        return [Copy(destination.ctypes.data, source.ctypes.data, source.nbytes)]
-    destination, source = oriented(destination, source)
-    axes = _merged_axes(destination, source)
+@functools.lru_cache(maxsize=256)
+def forwards(shape: Extents, strides: Extents) -> tuple[int, Extents, Extents]:
+    """The same elements in the order of their addresses: an offset, a shape and strides."""
+    offset = sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True) if stride < 0)
+    axes = sorted(zip(shape, map(abs, strides), strict=True), key=lambda axis: -axis[1])
+    return offset, tuple(n for n, _ in axes), tuple(stride for _, stride in axes)
+
+
+@functools.lru_cache(maxsize=64)
+def copies(
+    shape: Extents, destination: Extents | None, source: Extents | None, size: int
+) -> list[tuple[int, int, Copy]]:
+    """How to copy between arrays of one shape, with these strides, and items of this size.
+
+    Each entry has an offset into each array, and a copy with no addresses.
+    """
+    packed = tuple(size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    destination, source = destination or packed, source or packed
+    to = start = 0
+    given = []
+    for axis in map(_Axis, shape, destination, source):
+        if axis.destination < 0:
+            to += (axis.extent - 1) * axis.destination
+            start += (axis.extent - 1) * axis.source
+            axis = _Axis(axis.extent, -axis.destination, -axis.source)
+        given.append(axis)
+    axes = _merged_axes(sorted(given, key=lambda axis: -axis.destination), size)
     width = axes.pop().extent
     rows = planes = _Axis(1, 0, 0)
     if axes and min(axes[-1].destination, axes[-1].source) >= width:
@@ -55,28 +79,25 @@ def copies(destination: NDArray, source: NDArray) -> list[Copy]:
             planes = axes.pop()
     if (count := math.prod(axis.extent for axis in axes)) > _MAX_COPIES:
         raise ArgumentError(
-            f"a copy from strides {source.strides} to {destination.strides} takes {count:,} "
+            f"a copy from strides {source} to {destination} takes {count:,} "
             f"driver calls, and the limit is {_MAX_COPIES:,}: rearrange the data with a kernel"
         )
+    pitches = (rows.destination, planes.destination), (rows.source, planes.source)
+    box = Copy(0, 0, width, rows.extent, planes.extent, *pitches)
     return [
-        Copy(
-            destination.ctypes.data
-            + sum(i * axis.destination for i, axis in zip(at, axes, strict=True)),
-            source.ctypes.data + sum(i * axis.source for i, axis in zip(at, axes, strict=True)),
-            width,
-            rows.extent,
-            planes.extent,
-            (rows.destination, planes.destination),
-            (rows.source, planes.source),
+        (
+            to + sum(i * axis.destination for i, axis in zip(at, axes, strict=True)),
+            start + sum(i * axis.source for i, axis in zip(at, axes, strict=True)),
+            box,
         )
         for at in itertools.product(*(range(axis.extent) for axis in axes))
     ]
 
 
-def _merged_axes(destination: NDArray, source: NDArray) -> list[_Axis]:
+def _merged_axes(given: list[_Axis], size: int) -> list[_Axis]:
     """Outermost first. The last is a run of bytes."""
-    axes = [_Axis(destination.itemsize, 1, 1)]
-    for outer in map(_Axis, source.shape[::-1], destination.strides[::-1], source.strides[::-1]):
+    axes = [_Axis(size, 1, 1)]
+    for outer in reversed(given):
         inner = axes[0]
         continues = (inner.extent * inner.destination, inner.extent * inner.source)
         if (outer.destination, outer.source) == continues:

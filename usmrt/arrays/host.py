@@ -1,154 +1,197 @@
-"""The host's reads, writes and views of a region, each after the queued work on its bytes."""
+"""The host's reads, writes and views of a region, each after the queued work on its bytes.
+
+The caller is outside the section.
+"""
 
 from __future__ import annotations
 
 from collections import deque
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
 from ..errors import ArgumentError, PointerError
-from ..memory.block import READ, WRITE, Block
-from ..support.dtypes import DType, brief, is_pointer, pointer_offsets
-from . import holds, transfer
-from .copying import assign
-from .region import HasRegion, NDArray, Region
-from .values import Mismatch, Pointees, StructValue, encode
+from ..memory.chunk import Chunk, Use
+from ..memory.ledger import READ, WRITE
+from ..memory.work import Store
+from ..support.dtypes import brief
+from ..support.raw import new_bytes, zero_memory
+from .copying import load, store
+from .elements import POINTER, RECORD, Element
+from .encoding import Mismatch, Pointees, encode
+from .region import HasRegion, NDArray, Region, region_of
+from .staging import download, upload
+
+_ndarray: Any = np.ndarray
+_empty: Any = np.empty
+_asarray: Any = np.asarray
 
 
-class _Exposure:
+@final
+class Exposure:
     """The base of a NumPy view. While it lives, the memory stays and the host may touch it."""
 
-    __slots__ = ("__array_interface__", "_region", "_span", "_closed_views")
+    region: Region
+    span: tuple[Chunk, int, int]
+    closed_views: deque[Any] | None
 
-    def __init__(self, region: Region, span: tuple[Block, int, int]) -> None:
-        block, start, end = self._span = span
-        self._region = region
-        self._closed_views: deque[Any] = region.runtime.residency.closed_views
-        self.__array_interface__ = {
-            "version": 3,
-            "typestr": "|u1",
-            "shape": (end - start,),
-            "data": (start, block.slab.is_read_only),
-        }
+    def __init__(self, region: Region, use: Use) -> None:
+        residency = region.space().residency
+        self.region = region
+        self.span = (use.chunk, use.start, use.end)
+        residency.expose(use.chunk, self.span[1:])
+        self.closed_views = residency.closed_views
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        chunk, start, end = self.span
+        data = (start, chunk.slab.is_read_only)
+        return {"version": 3, "typestr": "|u1", "shape": (end - start,), "data": data}
 
     def __del__(self) -> None:
-        self._closed_views.append(self._span)
+        if self.closed_views is not None:
+            self.closed_views.append(self.span)
 
 
 def view(region: Region) -> NDArray:
-    block, start, end, _ = use = region.use(WRITE)
-    if block.slab.kind == "device":
+    use, space, dtype = region.use(WRITE), region.space(), region.element.dtype
+    if use.chunk.slab.is_device:
         raise PointerError(
             f"the host cannot view device memory (the array of {region.describe()}): "
             "to_host() makes a copy"
         )
     if not region.nbytes:
-        return np.empty(region.shape, region.dtype)
-    runtime = region.runtime
-    runtime.wait_for_host_access(use)
-    with runtime.lock:
-        _prepare(region, writes=True, reads=True)
-        runtime.residency.expose(block, (start, end))
+        return _empty(region.shape, dtype)
+    space.section.enter()
+    try:
+        _wait(region, use, True)
+        _bring(region, use, True)
         region.allocation.publish()  # so that an import of the view finds the allocation
-        memory = np.asarray(_Exposure(region, (block, start, end)))
-    return np.ndarray(region.shape, region.dtype, memory, region.address - start, region.strides)
+        exposure = Exposure(region, use)
+    finally:
+        space.timeline.leave_after_wait()
+    offset = region.address - use.start
+    return _ndarray(region.shape, dtype, _asarray(exposure), offset, region.strides)
 
 
-def region_behind(array: NDArray, context: object) -> Region | None:
+def region_behind(array: NDArray, owner: object) -> Region | None:
     """The region that a NumPy array is a view of, if it is one of this context's."""
-    base: Any = array
-    while isinstance(base, np.ndarray):
+    exposure: Exposure
+    base: Any = array.base
+    while isinstance(base, _ndarray):
         base = base.base
-    if not isinstance(base, _Exposure):
+    if not isinstance(base, Exposure):
         return None
-    allocation = base._region.allocation
-    is_ours = allocation.context is context and allocation.block is not None
-    return base._region.part(array) if is_ours else None
+    exposure = base
+    allocation = exposure.region.allocation
+    is_ours = allocation.owner is owner and allocation.chunk is not None
+    return exposure.region.part(array) if is_ours else None
 
 
 def expose_for_good(region: Region) -> None:
-    runtime = region.runtime
-    with runtime.lock:
-        block = region.block()
-        if block.placement is not None and None not in (block.exposures or ()):
-            runtime.residency.expose(block, None)
-            runtime.residency.on_pointer_read(block)
+    space = region.space()
+    space.section.enter()
+    try:
+        chunk = region.chunk()
+        if chunk.placement is not None and None not in (chunk.exposures or ()):
+            space.residency.expose(chunk, None)
+            space.residency.on_pointer_read(chunk)
+    finally:
+        space.section.leave()
 
 
 def read(region: Region) -> NDArray:
     """A copy of the region's contents."""
-    use = region.use(READ)
-    result = np.empty(region.shape, region.dtype)
+    use, space = region.use(READ), region.space()
+    result: NDArray = _empty(region.shape, region.element.dtype)
     if not region.nbytes:
         return result
-    runtime, slab = region.runtime, use[0].slab
-    runtime.wait_for_host_access(use)
-    if slab.kind == "device":
-        transfer.download(runtime.service(slab.device), result, region, any_order=True).wait()
+    if use.chunk.slab.is_device:
+        download(space.services[use.chunk.slab.device], result, region, (), True).wait()
         return result
-    with runtime.lock:
-        _prepare(region, writes=False, reads=True)
-        assign(result, region.ghost())
+    space.section.enter()
+    try:
+        _wait(region, use, True)
+        _bring(region, use, True)
+        load(result, region)
+    finally:
+        space.timeline.leave_after_wait()
     return result
 
 
-def write(region: Region, values: NDArray, is_new: bool = False) -> None:
-    """`values` have the region's shape and dtype. Nothing is queued on a new region."""
-    use = transfer.written(region)
+def write(region: Region, values: NDArray | None, stores: list[Store] | None, is_new: bool) -> None:
+    """`values` have the region's dtype and shape; None is zeros, for a new one on the host."""
+    each: Store
+    use, space = region.written(WRITE), region.space()
     if not region.nbytes:
         return
-    runtime, slab = region.runtime, use[0].slab
-    if not is_new:
-        runtime.wait_for_host_access(use)
-    if slab.kind == "device":
-        transfer.upload(runtime.service(slab.device), region, values, any_order=True).wait()
-        return
-    with runtime.lock:
-        _prepare(region, writes=True, reads=region.strides is not None)
-        assign(region.ghost(), values)
-        holds.note_store(region, region.ghost())
-        runtime.residency.after_host_write(use[0])
+    if use.chunk.slab.is_device:
+        assert values is not None
+        service = space.services[use.chunk.slab.device]
+        return upload(service, region, values, (), WRITE, stores).wait()
+    space.section.enter()
+    try:
+        if not is_new:
+            _wait(region, use, False)
+        _bring(region, use, region.strides is not None)
+        if values is None:
+            zero_memory(region.address, region.nbytes)
+        else:
+            store(region, values)
+        for each in stores or ():
+            each.apply()
+        space.residency.after_host_write(use.chunk)
+    finally:
+        if is_new:
+            space.section.leave()
+        else:
+            space.timeline.leave_after_wait()
 
 
-def converted(value: Any, dtype: DType, pointees: Pointees) -> NDArray:
+def converted(value: Any, element: Element, pointees: Pointees) -> NDArray:
     """What `a[...] = value` stores: NumPy's conversion, with arrays and None as pointers."""
     try:
-        if isinstance(value, HasRegion) and not is_pointer(dtype):
-            value = read(value._region)
-        if isinstance(value, np.ndarray) or not (dtype.names or pointer_offsets(dtype)):
-            return np.asarray(value, dtype)
+        if isinstance(value, HasRegion) and element.form != POINTER:
+            value = read(region_of(value))
+        if not (element.form == RECORD or element.pointer_offsets) or isinstance(value, _ndarray):
+            return _asarray(value, element.dtype)
         shape: list[int] = []
-        data = _encode_nested(value, dtype, pointees, shape, 0)
-        return np.frombuffer(data, dtype).reshape(shape)
+        items: list[Any] = []
+        _flatten(value, list if element.form == RECORD else (list, tuple), shape, 0, items)
+        data = new_bytes(len(items) * element.size)
+        for index in range(len(items)):
+            encode(items[index], element, data, index * element.size, pointees)
+        return np.frombuffer(data, element.dtype).reshape(shape)
     except (Mismatch, TypeError, ValueError, OverflowError) as error:
         if isinstance(error, PointerError):
             raise
-        raise ArgumentError(f"{brief(value)} cannot be stored as {dtype}: {error}") from None
+        problem = f"{brief(value)} cannot be stored as {element.dtype}: {error}"
+        raise ArgumentError(problem) from None
 
 
-def as_element(values: NDArray, region: Region, write_back: Any) -> Any:
-    if region.dtype.names is None:
-        return values[()]
-    with region.runtime.lock:
-        pointees = holds.pointees_of(region)
-    return StructValue(region.dtype, values.tobytes(), pointees, write_back)
-
-
-def _encode_nested(
-    value: Any, dtype: DType, pointees: Pointees, shape: list[int], depth: int
-) -> bytes:
+def _flatten(value: Any, nests: Any, shape: list[int], depth: int, items: list[Any]) -> None:
     """Lists are dimensions. So are tuples, unless the element is a struct, as in NumPy."""
-    if not isinstance(value, list if dtype.names else (list, tuple)):
-        return encode(value, dtype, pointees, offset=len(pointees) * dtype.itemsize)
+    if not isinstance(value, nests):
+        return items.append(value)
     if depth == len(shape):
         shape.append(len(value))
     if shape[depth] != len(value):
         raise Mismatch("its rows differ in length")
-    return b"".join(_encode_nested(item, dtype, pointees, shape, depth + 1) for item in value)
+    for item in value:
+        _flatten(item, nests, shape, depth + 1, items)
 
 
-def _prepare(region: Region, writes: bool, reads: bool) -> None:
-    block, start, end, _ = region.use(READ)
-    if block.placement is not None:
-        region.runtime.residency.before_host(block, start, end, writes, reads)
+def _wait(region: Region, use: Use, reads: bool) -> None:
+    space = region.space()
+    region.chunk()  # another thread may have freed it
+    needs = space.host_needs(use)
+    if reads and needs.points and use.chunk.placement is not None:
+        space.residency.fetch_behind(use, needs)
+    space.timeline.wait_inside(needs)
+
+
+def _bring(region: Region, use: Use, reads: bool) -> None:
+    region.chunk()  # other threads have been let in
+    if use.chunk.placement is not None:
+        region.space().residency.before_host(use.chunk, use.start, use.end, use.mode != READ, reads)
+        region.chunk()

@@ -1,245 +1,182 @@
-"""Copies and fills.
-
-A driver copies pageable memory only by blocking, so NumPy arrays go through pinned staging, a
-piece at a time. An upload's source is read during the call. A download's last step, from
-staging into the NumPy array, runs when the command is found to have finished.
-"""
+"""Copies and fills within the context's memory. The caller is outside the section."""
 
 from __future__ import annotations
 
-import functools
-from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
-from ..adapter import BLOCKING_TRANSFERS, Command, Copy, Fill
-from ..errors import ArgumentError, PointerError
-from ..memory.block import READ, WRITE, Allocation, Use
+from ..adapter import BLOCKING_TRANSFERS
+from ..errors import ArgumentError
+from ..memory.chunk import Slab, Use
 from ..memory.heap import STAGING
-from ..scheduler import Scheduler, Target, Work, as_list
-from ..streams.event import Event
-from . import geometry, holds
-from .copying import assign
-from .region import NDArray, Region, allocate
+from ..memory.ledger import INITIALISE, READ
+from ..memory.work import Store, Target, Work, new_work
+from ..streams.driver import BoxCopy, Command, PatternFill, linear_copy
+from ..support.raw import address_of_bytes, copy_memory
+from . import geometry
+from .copying import repeat
+from .pointees import CopiedStore
+from .region import Region, allocate, like, new_region
 
-_PIECE_BYTES = 16 << 20
-_PIECES_IN_FLIGHT = 16  # a longer copy waits for its early pieces, so staging stays bounded
-_SEED_BYTES = 64 << 10
-
-
-def copy(target: Target, destination: Region, source: Region, depends_on: Any) -> Any:
-    with destination.runtime.lock:
-        uses = [written(destination), source.use(READ)]
-        if not source.nbytes:
-            return target.submit(Work(), depends_on)
-        may_overlap = uses[0][0] is uses[1][0] or uses[0][0] in uses[1][0].slab.aliases
-        if may_overlap and _overlap(destination.ghost(), source.ghost()):
-            raise ArgumentError(
-                f"the copy's ranges overlap: {source.nbytes:,} bytes from {source.address:#x} "
-                f"to {destination.address:#x}"
-            )
-        commands = geometry.copies(destination.ghost(), source.ghost())
-        work = Work(commands, uses, allocations=(destination.allocation, source.allocation))
-        event = target.submit(work, depends_on)
-        holds.note_copy(destination, source)
-        return event
+PIECE_BYTES: Final = 16 << 20  # of staging
+BRIEF_BYTES: Final = 64 << 10  # a transfer of no more is over in microseconds
+_SEED_BYTES: Final = 64 << 10
 
 
-def upload(
+def copy_region(
+    target: Target, destination: Region, source: Region, depends_on: Any, mode: int
+) -> Any:
+    written, read = destination.written(mode), source.use(READ)
+    if not source.nbytes:
+        return target.submit(new_work([], []), depends_on, False)
+    if _overlap(destination, source, written, read):
+        raise ArgumentError(
+            f"the copy's ranges overlap: {source.nbytes:,} bytes from {source.address:#x} "
+            f"to {destination.address:#x}"
+        )
+    work = transfer_work(copy_commands(destination, source), [written, read], source.nbytes)
+    work.initialises = False  # it must follow what wrote the source
+    if destination.element.pointer_offsets:
+        work.stores = [CopiedStore(destination, source)]
+    return target.submit(work, depends_on, False)
+
+
+def fill_region(
     target: Target,
     destination: Region,
-    source: NDArray,
-    depends_on: Any = (),
-    mode: int = WRITE,
-    any_order: bool = False,
+    pattern: bytearray,
+    depends_on: Any,
+    mode: int,
+    stores: list[Store] | None,
 ) -> Any:
-    runtime = destination.runtime
-    is_live = isinstance(target, Scheduler)
-    use = written(destination, mode)
-    if is_live and runtime.pageable.accesses:
-        with runtime.lock:
-            downloads = runtime.history.matching([runtime.pageable], *byte_bounds(source), WRITE)
-            downloads = runtime.timeline.as_seen_here(downloads)
-        runtime.timeline.wait(downloads)
-
-    def steps() -> Iterator[Work]:
-        for part, data in _pieces(destination, source):
-            staging = _staging(destination, part)
-            stage = functools.partial(_stage, staging, data)
-            if is_live:
-                stage()
-            else:  # a graph reads the source anew at each replay
-                yield Work(
-                    uses=[staging.use(WRITE), _pageable(destination, data, READ)], task=stage
-                )
-            commands = geometry.copies(part, staging.ghost())
-            allocations = (destination.allocation, staging.allocation)
-            yield Work(commands, [use, staging.use(READ)], allocations=allocations)
-
-    event = _submit_chain(target, destination, steps(), depends_on, any_order)
-    with runtime.lock:
-        holds.note_store(destination, source)
-    return event
-
-
-def download(
-    target: Target,
-    destination: NDArray,
-    source: Region,
-    depends_on: Any = (),
-    any_order: bool = False,
-) -> Any:
-    use = source.use(READ)
-
-    def steps() -> Iterator[Work]:
-        for part, data in _pieces(source, destination):
-            staging = _staging(source, part)
-            deliver = functools.partial(_deliver, data, staging)
-            commands = geometry.copies(staging.ghost(), part)
-            uses = [use, staging.use(WRITE), _pageable(source, destination, WRITE)]
-            work = Work(commands, uses, allocations=(source.allocation, staging.allocation))
-            if isinstance(target, Scheduler):
-                work.epilogue = deliver
-                yield work
-            else:
-                yield work
-                yield Work(uses=uses[1:], task=deliver)
-
-    return _submit_chain(target, source, steps(), depends_on, any_order)
-
-
-def fill(
-    target: Target,
-    destination: Region,
-    pattern: bytes,
-    depends_on: Any = (),
-    mode: int = WRITE,
-    pointees: Iterable[Allocation] = (),
-) -> Any:
-    """`pattern` is one element. A graph holds its `pointees`, since each replay stores them."""
-    element = np.frombuffer(pattern, destination.dtype).reshape(())
-    with destination.runtime.lock:
-        allocations = [destination.allocation, *pointees]
-        work = Work(uses=[written(destination, mode)], allocations=allocations)
-        period = _period(pattern, destination.address)
-        if not destination.nbytes:
-            work = Work()
-        elif period and destination.strides is None and _driver_can_fill(target, destination):
-            repeats = destination.nbytes // period
-            work.commands = [Fill(destination.address, pattern[:period], repeats)]
-        else:
-            _fill_by_copying(work, destination, element)
-        event = target.submit(work, depends_on)
-        holds.note_store(destination, np.broadcast_to(element, destination.shape))
-        return event
-
-
-def _driver_can_fill(target: Target, region: Region) -> bool:
-    slab = region.block().slab
-    if slab.aliases and slab.kind == "host":
-        return False  # imported, and a driver fills only memory that it knows
-    if isinstance(target, Scheduler) or BLOCKING_TRANSFERS not in slab.device.capabilities:
-        return True
-    # AMD's runtime would carry out a node that fills pinned memory once, as it builds the graph.
-    memory = region.runtime.residency.memory if slab.kind == "shared" else slab.kind
-    return memory not in ("host", "pinned")
-
-
-def _fill_by_copying(work: Work, destination: Region, element: NDArray) -> None:
-    is_contiguous = destination.strides is None
-    ghost = destination.ghost().reshape(-1) if is_contiguous else destination.ghost()
-    ghost, _ = geometry.oriented(ghost, ghost)
-    pieces = geometry.pieces(ghost, ghost, _SEED_BYTES if is_contiguous else _PIECE_BYTES)
-    first = next(pieces)[0]
-    staging = _staging(destination, first)
-    seed = staging.ghost().reshape(-1)
-    assign(seed, element)
-    commands: list[Command] = [*geometry.copies(first, staging.ghost())]
-    if is_contiguous:
-        done = first.nbytes
-        while done < destination.nbytes:  # each copy doubles what is there
-            width = min(done, destination.nbytes - done)
-            commands.append(Copy(destination.address + done, destination.address, width))
-            done += width
+    """`pattern` is one element."""
+    use = destination.written(mode)
+    if not destination.nbytes:
+        return target.submit(new_work([], []), depends_on, False)
+    work = transfer_work([], [use], destination.nbytes)
+    work.stores = stores
+    period = _period(pattern, destination.address)
+    if period and destination.strides is None and _driver_can_fill(target, use.chunk.slab):
+        value = 0
+        for at in range(period):
+            byte: int = pattern[at]
+            value |= byte << 8 * at
+        repeats = destination.nbytes // period
+        work.commands.append(PatternFill(destination.address, value, period, repeats))
+    elif destination.strides is None:
+        _fill_by_doubling(work, destination, pattern)
     else:
-        for part, _ in pieces:
-            commands += geometry.copies(part, seed[: part.size].reshape(part.shape))
-    work.commands = commands
-    work.uses = [*work.uses, staging.use(READ)]
-    work.allocations = [*work.allocations, staging.allocation]
+        _fill_by_copying(work, destination, pattern)
+    return target.submit(work, depends_on, False)
 
 
-def _submit_chain(
-    target: Target, region: Region, steps: Iterable[Work], depends_on: Any, any_order: bool
-) -> Any:
-    """Submits steps one behind the other, and gives an event that spans them."""
-    depends_on = as_list(depends_on)
-    in_flight: deque[Event] = deque()
-    first: Any = None
-    last: Any = None
-    for work in steps if region.nbytes else [Work()]:
-        with region.runtime.lock:
-            region.block()  # another thread may have freed it
-            last = target.submit(work, depends_on if last is None else last, any_order)
-        first = first or last
-        if isinstance(last, Event):
-            in_flight.append(last)
-        if len(in_flight) > _PIECES_IN_FLIGHT:
-            oldest = in_flight.popleft()
-            if not oldest._lane.is_held:
-                oldest._lane.wait(oldest._number)
-    return last._spanning_from(first) if isinstance(last, Event) else last
+def transfer_work(commands: list[Command], uses: list[Use], nbytes: int) -> Work:
+    first: Use = uses[0]
+    work = new_work(commands, uses)
+    work.is_brief = nbytes <= BRIEF_BYTES
+    work.initialises = first.mode & INITIALISE != 0
+    return work
 
 
-def _pieces(region: Region, array: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
-    return geometry.pieces(*geometry.oriented(region.ghost(), array), _PIECE_BYTES)
+def copy_commands(destination: Region, source: Region) -> list[Command]:
+    """The regions have one shape and item size."""
+    on_host = destination.chunk().slab.is_on_host and source.chunk().slab.is_on_host
+    if destination.strides is None and source.strides is None:
+        return [linear_copy(destination.address, source.address, source.nbytes, on_host)]
+    commands: list[Command] = []
+    size = source.element.size
+    for to, start, box in geometry.copies(source.shape, destination.strides, source.strides, size):
+        to += destination.address
+        start += source.address
+        if box.height == 1:
+            commands.append(linear_copy(to, start, box.width, on_host))
+        else:
+            commands.append(BoxCopy(to, start, box, on_host))
+    return commands
 
 
-def _staging(beside: Region, like: NDArray) -> Region:
-    pool = beside.runtime.heap.pools[beside.block().slab.device, STAGING]
-    return allocate(beside.allocation.context, pool, like.shape, like.dtype, like.nbytes)
+def staging_for(beside: Region, planned: Region) -> Region:
+    pool = beside.space().heap.pools[beside.chunk().slab.device, STAGING]
+    return allocate(planned, beside.owner(), pool)
 
 
-def _stage(staging: Region, source: NDArray) -> None:
-    """Copies without the lock. Meanwhile it counts as a view, so a close leaves the memory."""
-    residency = staging.runtime.residency
-    with staging.runtime.lock:
-        block, start, end, _ = staging.use(WRITE)
-        residency.expose(block, (start, end))
+def forwards(region: Region) -> Region:
+    """A strided region's elements, in the order of their addresses."""
+    offset, shape, strides = geometry.forwards(region.shape, region.strides)
+    address = region.address + offset
+    turned = new_region(region.allocation, address, shape, region.element, region.nbytes)
+    turned.strides = strides
+    return turned
+
+
+def _driver_can_fill(target: Target, slab: Slab) -> bool:
+    if slab.is_import and slab.is_on_host:
+        return False  # a driver fills only memory that it knows
+    # AMD's runtime would carry out a node that fills pinned memory once, as it builds the graph.
+    return target.is_live or not (
+        slab.is_on_host and BLOCKING_TRANSFERS in slab.device.capabilities
+    )
+
+
+def _fill_by_doubling(work: Work, destination: Region, pattern: bytearray) -> None:
+    size, address = destination.element.size, destination.address
+    planned = like(destination)
+    planned.nbytes = done = min(destination.nbytes, max(_SEED_BYTES // size, 1) * size)
+    seed = _seed(work, destination, planned, pattern)
+    on_host = destination.chunk().slab.is_on_host
+    work.commands.append(linear_copy(address, seed.address, done, on_host))
+    while done < destination.nbytes:
+        width = min(done, destination.nbytes - done)
+        work.commands.append(linear_copy(address + done, address, width, on_host))
+        done += width
+
+
+def _fill_by_copying(work: Work, destination: Region, pattern: bytearray) -> None:
+    part: Region
+    destination = forwards(destination)
+    parts = [destination]
+    if destination.nbytes > PIECE_BYTES:
+        ghost = destination.ghost()
+        parts = [destination.part(each) for each, _ in geometry.pieces(ghost, ghost, PIECE_BYTES)]
+    seed = _seed(work, destination, like(parts[0]), pattern)
+    for part in parts:
+        source = new_region(seed.allocation, seed.address, part.shape, part.element, part.nbytes)
+        work.commands += copy_commands(part, source)
+
+
+def _seed(work: Work, destination: Region, planned: Region, pattern: bytearray) -> Region:
+    seed = staging_for(destination, planned)
+    section = destination.space().section
+    section.enter()
     try:
-        assign(staging.ghost(), source)
+        work.uses.append(seed.use(READ))
+        copy_memory(seed.address, address_of_bytes(pattern), len(pattern))
+        repeat(seed.address, len(pattern), seed.nbytes)
     finally:
-        residency.closed_views.append((block, start, end))
+        section.leave()
+    return seed
 
 
-def _deliver(destination: NDArray, staging: Region) -> None:
-    assign(destination, staging.ghost())
-
-
-def _pageable(beside: Region, array: NDArray, mode: int) -> Use:
-    return beside.runtime.pageable, *byte_bounds(array), mode
-
-
-def written(region: Region, mode: int = WRITE) -> Use:
-    use = region.use(mode)
-    if use[0].slab.is_read_only:
-        raise PointerError(f"the array at {region.address:#x} is read-only")
-    return use
-
-
-def _overlap(first: NDArray, second: NDArray) -> bool:
+def _overlap(first: Region, second: Region, first_use: Use, second_use: Use) -> bool:
+    if first_use.end <= second_use.start or second_use.end <= first_use.start:
+        return False
+    if first.strides is None and second.strides is None:
+        return True
     try:
-        return bool(np.shares_memory(first, second, max_work=100_000))  # type: ignore[arg-type]
+        return bool(np.shares_memory(first.ghost(), second.ghost(), max_work=100_000))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
 
-def _period(pattern: bytes, address: int) -> int:
+def _period(pattern: bytearray, address: int) -> int:
     """The length of a driver's fill pattern that gives these bytes, or 0."""
-    for period in (1, 2, 4):
-        if address % period == 0 and pattern[:period] * (len(pattern) // period) == pattern:
+    period = 1
+    while period <= 4 and address % period == 0 and len(pattern) % period == 0:
+        for at in range(period, len(pattern)):
+            if pattern[at] != pattern[at - period]:
+                break
+        else:
             return period
+        period *= 2
     return 0

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import Any
 
-from ..arrays.region import Region, allocate
+from ..arrays.region import Region, allocate, like
 from ..errors import DeviceError
-from ..memory.block import INITIALISE, WRITE, Allocation, Block, Use, whole
+from ..memory.chunk import Allocation, Chunk, Use, whole
+from ..memory.ledger import INITIALISE, WRITE
 from ..memory.pool import Pool
-from ..scheduler import Work, as_list, needs_of
-from ..support.dtypes import DType
-from .graph import Graph, Node
-from .steps import Call, Flat, Step, remembered, rooted
+from ..memory.work import Target, Work, new_work
+from ..streams.event import as_list, needs_of
+from .graph import Graph, Node, Recording, index_in, recording_of
+from .instance import coalesced, recount, use_keys
+from .steps import Call, Flat, Step
 
 
 class _Loan(Allocation):
@@ -21,21 +22,18 @@ class _Loan(Allocation):
     __slots__ = ("_lender", "_returned", "_graph_is_open")
 
     def __init__(self, lender: Allocation, returned: list[Allocation], is_open: list[bool]) -> None:
-        assert lender.block is not None
-        super().__init__(lender.block, lender.context)
+        assert lender.chunk is not None
         self._lender, self._returned, self._graph_is_open = lender, returned, is_open
+        super().__init__(lender.chunk, lender.owner)
 
-    @property
     def root(self) -> Allocation:
         return self._lender
 
     def release(self) -> None:
-        block, self.block = self.block, None
+        chunk, self.chunk = self.chunk, None
         # Once its address is known, a kernel may reach it when the array is long gone.
-        if block is not None and block.owner is None and self._graph_is_open[0]:
+        if chunk is not None and chunk.claim is None and self._graph_is_open[0]:
             self._returned.append(self._lender)
-
-    __del__ = release
 
     def free(self) -> None:
         if not self._graph_is_open[0]:
@@ -43,70 +41,85 @@ class _Loan(Allocation):
         self.release()
 
 
-class Capture:
-    """Every method needs the context's lock."""
-
+class Capture(Target):
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self._written: defaultdict[Block, list[tuple[int, int]]] = defaultdict(list)
-        self._launches: dict[Any, Work] = {}
+        self.is_live = False
+        self._recording = recording_of(graph)
+        self._written: dict[Chunk, set[tuple[int, int]]] = {}
         self._returned: list[Allocation] = []
-        self._is_open = [True]  # shared with the loans, which must not hold the graph
+        self._is_open = [True]  # shared with the loans, which must not keep the graph
 
-    def submit(
-        self,
-        work: Work,
-        depends_on: Any = (),
-        any_order: bool = False,
-        call: Call | None = None,
-        inner: Flat | None = None,
-    ) -> Node:
-        graph = self.graph
-        graph._runtime.timeline.check_open()
-        given = as_list(depends_on)
-        nodes = [node for node in given if isinstance(node, Node) and node._graph is graph]
-        events = [
-            event for event in given if not (isinstance(event, Node) and event._graph is graph)
-        ]
-        needs_of(events, graph._runtime.timeline)
-        graph._follows += events
-        if work.is_hint:  # a replay prefetches by itself
-            work = Work(uses=work.uses, allocations=work.allocations)
-        known = rooted(work)
-        if call is not None:  # a loop repeats its launches, which can then share one record
-            known = self._launches.setdefault((work.commands, work.uses, work.allocations), work)
-        for block, start, end, mode in work.uses if known is work else ():
-            if mode:
-                self._written[block].append((start, end))
-        after = tuple(node._index for node in nodes)
-        return graph._append(Step(known, after, any_order, call and remembered(call), inner))
+    def submit(self, work: Work, depends_on: Any, any_order: bool) -> Node:
+        return self.add(work, depends_on, any_order, None)
 
-    def allocate(self, pool: Pool, shape: tuple[int, ...], dtype: DType, nbytes: int) -> Region:
+    def add(self, work: Work, depends_on: Any, any_order: bool, call: Call | None) -> Node:
+        after, events = self._split(depends_on)
+        work.action = None  # a replay prefetches by itself
+        return self._append(Step(work, after, any_order, call), events)
+
+    def nest(self, inner: Recording, depends_on: Any) -> Node:
+        """That graph, as it is now, becomes one node."""
+        after, events = self._split(depends_on)
+        with inner.lock:
+            inner.check_usable()
+            flat = Flat(inner.steps, inner.edges())
+            uses = coalesced([key for step in flat.steps for key in use_keys(step.work.uses)])
+            step = Step(new_work([], uses), after, False, None)
+            step.inner, step.allocations = flat, list(inner.allocations)
+            events += inner.follows
+        return self._append(step, events)
+
+    def allocate(self, region: Region, pool: Pool) -> Region:
         """Device memory, reused from an array that the capture has dropped if one fits."""
-        sizes = [(lender.block.nbytes, lender) for lender in self._returned if lender.block]
-        fitting = [entry for entry in sizes if nbytes <= entry[0] <= 2 * nbytes]
-        if fitting:
-            lender = min(fitting, key=lambda entry: entry[0])[1]
-            self._returned.remove(lender)
-            assert lender.block is not None
-            # Even an any-order launch on the new array must follow the old one's commands.
-            self.submit(Work(uses=[whole(lender.block, WRITE | INITIALISE)]))
-        else:
-            lender = allocate(self.graph._context, pool, shape, dtype, nbytes).allocation
-            self.graph._allocations[lender] += 1
-        assert lender.block is not None
-        loan = _Loan(lender, self._returned, self._is_open)
-        return Region(loan, lender.block.address, shape, None, dtype, nbytes)
+        recording, nbytes = self._recording, region.nbytes
+        with recording.lock:
+            sizes = [(each.chunk.nbytes, each) for each in list(self._returned) if each.chunk]
+            fitting = [entry for entry in sizes if nbytes <= entry[0] <= 2 * nbytes]
+            if fitting:
+                lender = min(fitting, key=lambda entry: entry[0])[1]
+                self._returned.remove(lender)
+                assert lender.chunk is not None
+                # Even an any-order launch on the new array must follow the old one's commands.
+                self.submit(new_work([], [whole(lender.chunk, WRITE | INITIALISE)]), (), False)
+            else:
+                lender = allocate(like(region), recording.owner, pool).allocation
+                recount(recording.allocations, [], [lender])
+        assert lender.chunk is not None
+        region.allocation = _Loan(lender, self._returned, self._is_open)
+        region.address = lender.chunk.address
+        return region
 
     def refuse_host_access(self, use: Use) -> None:
-        block, start, end, _ = use
-        is_written = any(low < end and start < high for low, high in self._written.get(block, ()))
-        if is_written or self.graph._runtime.history.everything in self._written:
+        written = list(self._written.get(use.chunk, ()))
+        is_written = any(low < use.end and use.start < high for low, high in written)
+        if is_written or self._recording.owner.space.history.everything in self._written:
             raise DeviceError(
                 "captured work may write this array, and it has not run: use the array after "
                 "the capture has ended and the graph has been replayed"
             )
 
-    def end(self) -> None:
+    def end(self, is_whole: bool) -> None:
         self._is_open[0] = False
         self._returned.clear()
+        if is_whole:
+            self._recording.refusal = None
+        else:
+            self._recording.discard("the graph's capture ended in an exception")
+
+    def _split(self, depends_on: Any) -> tuple[tuple[int, ...], list[Any]]:
+        """This graph's nodes, and events from outside."""
+        timeline = self._recording.owner.space.timeline
+        timeline.check_open()
+        found = [(each, index_in(each, self._recording)) for each in as_list(depends_on)]
+        events = [each for each, index in found if index is None]
+        needs_of(events, timeline)
+        return tuple(index for _, index in found if index is not None), events
+
+    def _append(self, step: Step, events: list[Any]) -> Node:
+        recording = self._recording
+        with recording.lock:
+            for use in step.work.uses:
+                if use.mode:
+                    self._written.setdefault(use.chunk, set()).add((use.start, use.end))
+            recording.follows += events
+            return Node(recording, recording.append(step))

@@ -6,138 +6,222 @@ into segments at its host tasks, each a driver graph, and residency is seen to b
 
 from __future__ import annotations
 
-import functools
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Final, final
 
-from ..adapter import GRAPHS, Launch, NodeCommand
+from ..adapter import GRAPHS
 from ..device import Device
-from ..kernels.module import Cleanup
-from ..memory.block import Block, Use
-from ..runtime import Runtime
-from ..scheduler import Work
-from ..streams.lane import Lane
+from ..memory.chunk import Chunk, Use, new_use, whole
+from ..memory.ledger import WRITE
+from ..memory.space import Cleanup, Space
+from ..memory.work import Store, Work, new_work
+from ..streams.driver import Command, Driver, KernelCall, issue_all
+from ..streams.stream import Stream
 from ..support.intervals import Ranges, pairs, with_range
-from .steps import Flat
+from .steps import Flat, Step
 
-_MAX_RANGES = 16  # of one block in one mode; more are taken as one
+_MAX_RANGES: Final = 16  # of one chunk in one mode; more are taken as one
+
+UseKey = tuple[Chunk, int, int, int]
 
 
-class _Segment:
-    def __init__(self, runtime: Runtime, device: Device) -> None:
-        self.nodes: list[tuple[NodeCommand, Sequence[int]]] = []
-        self.tasks: list[Callable[[], Any]] = []  # run after the nodes
-        self.kernels = 0
-        self.transfer_uses: list[Use] = []
-        self.changes: dict[int, NodeCommand] = {}  # since the last replay
-        self._runtime = runtime
+@final
+class Segment:
+    commands: list[Command | None]  # None only joins edges
+    edges: list[tuple[int, ...]]
+    tasks: list[Callable[[], Any]]  # run after the nodes
+    kernels: int
+    transfer_uses: list[Use]
+    stores: list[Store]
+    changes: dict[int, Command]  # since the last replay
+    _space: Space
+    _is_real: bool
+    _version: int
+    _queued_changes: deque[tuple[int, dict[int, Command]]]
+    _handle: Any
+    _executables: tuple[int, ...]
+    _cleanup: Cleanup | None
+
+    def __init__(self, space: Space, device: Device) -> None:
+        self.commands = []
+        self.edges = []
+        self.tasks = []
+        self.kernels = self._version = 0
+        self.transfer_uses = []
+        self.stores = []
+        self.changes = {}
+        self._space = space
         # A trace times each kernel, which it can only do outside a driver graph.
-        self._is_real = GRAPHS in device.capabilities and runtime.close_trace is None
-        self._queued_changes: deque[dict[int, NodeCommand]] = deque()
-        self._handle: int | None = None
-        self._cleanup: Cleanup | None = None
+        self._is_real = GRAPHS in device.capabilities and not space.is_traced
+        self._queued_changes = deque()
+        self._handle = self._cleanup = None
+        self._executables = ()
 
-    def next_replay(self) -> Callable[[Lane], None]:
+    def next_replay(self, uses: list[Use]) -> Work:
         """A replay may be issued late, and must not see the updates that came after it."""
-        changes, self.changes = self.changes, {}
-        self._queued_changes.append(changes)
-        return functools.partial(self._launch, changes)
-
-    def _launch(self, last_changes: dict[int, NodeCommand], lane: Lane) -> None:
-        changes = None
-        while changes is not last_changes:  # a replay that was refused leaves its own behind
-            changes = self._queued_changes.popleft()
-            for node, command in changes.items():
-                self._change(lane, node, command)
+        if self.changes:
+            self._version += 1
+            self._queued_changes.append((self._version, self.changes))
+            self.changes = {}
+        replay: _Replay = _Replay.__new__(_Replay)
+        replay.segment = self
+        replay.version = self._version
+        work = new_work([replay], uses)
+        work.kernels = self.kernels
+        work.stores = self.stores or None
         if self.kernels and self.transfer_uses:
-            self._runtime.residency.before_transfer(lane, self.transfer_uses)
+            work.action = self.before_transfers
+        return work
+
+    def before_transfers(self, stream: Stream) -> None:
+        self._space.residency.before_transfer(stream, self.transfer_uses)
+
+    def launch(self, driver: Driver, stream: int, version: int) -> None:
+        """Replays of one graph are issued one after another, so this needs no lock."""
+        while self._queued_changes and self._queued_changes[0][0] <= version:
+            for node, command in self._queued_changes[0][1].items():
+                self._change(driver, node, command)
+            self._queued_changes.popleft()
         if not self._is_real:
-            for command, _ in self.nodes:
-                if command is not None:
-                    lane.enqueue(command)
-        elif self.nodes:
+            commands = [command for command in self.commands if command is not None]
+            interruption = issue_all(commands, driver, stream)
+            if interruption is not None:
+                raise interruption
+        elif self.commands:
             if self._handle is None:
-                self._handle = lane.adapter.create_graph(lane.index, self.nodes)
-                destroy = functools.partial(lane.adapter.destroy_graph, lane.index, self._handle)
-                self._cleanup = Cleanup(self._runtime.dropped_graphs, destroy)
-            lane.adapter.launch_graph(lane.index, lane.stream, self._handle)
+                self._build(driver)
+            driver.launch_graph(stream, self._handle, self._executables)
 
-    def _change(self, lane: Lane, node: int, command: NodeCommand) -> None:
-        self.nodes[node] = (command, self.nodes[node][1])
+    def _build(self, driver: Driver) -> None:
+        adapter = driver.python()
+        described = [None if command is None else command.described() for command in self.commands]
+        handle = adapter.create_graph(driver.index, list(zip(described, self.edges, strict=True)))
+        self._cleanup = Cleanup(self._space.dropped_graphs, "destroy_graph", driver.index, handle)
+        self._executables = driver.executables(handle)
+        self._handle = handle
+
+    def _change(self, driver: Driver, node: int, command: Command) -> None:
+        self.commands[node] = command
         handle, self._handle = self._handle, None
-        if handle is not None and isinstance(command, Launch):
-            is_updated = lane.adapter.update_graph(lane.index, handle, node, command)
-            self._handle = handle if is_updated else None
+        if handle is not None and isinstance(command, KernelCall):
+            adapter = driver.python()
+            if adapter.update_graph(driver.index, handle, node, command.described()):
+                self._handle = handle
 
 
+@final
+class _Replay(Command):
+    segment: Segment
+    version: int
+
+    def issue(self, driver: Driver, stream: int) -> None:
+        self.segment.launch(driver, stream, self.version)
+
+    def is_repeatable(self) -> bool:
+        return False
+
+
+@final
 class Instance:
-    def __init__(self, runtime: Runtime, device: Device, flat: Flat) -> None:
-        self.segments = [_Segment(runtime, device)]
+    segments: list[Segment]
+    _turn: Use  # replays of one graph run one after another
+    _positions: list[int]
+    _works: list[Work]
+    _counts: dict[UseKey, int]
+    _uses: list[Use] | None
+    _places: list[tuple[int, int]]  # each step's segment, and its last node
+
+    def __init__(self, space: Space, device: Device, flat: Flat, turn: Chunk) -> None:
+        step: Step
+        work: Work
+        segment: Segment
+        self.segments = [Segment(space, device)]
+        self._turn = whole(turn, WRITE)
         self._positions = flat.positions
         self._works = [step.work_on(device) for step in flat.steps]
-        self._counts = Counter(use for work in self._works for use in work.uses)
-        self._uses: list[Use] | None = None
-        self._places: list[tuple[int, int]] = []  # each step's segment, and its last node
+        self._counts = {}
+        self._uses = None
+        self._places = []
         for work, before in zip(self._works, flat.edges, strict=True):
-            stage = max((self._places[i][0] + bool(self._works[i].task) for i in before), default=0)
+            stage = 0
+            for index in before:
+                stage = max(stage, self._places[index][0] + (self._works[index].task is not None))
             if stage == len(self.segments):
-                self.segments.append(_Segment(runtime, device))
-            places = (self._places[i] for i in before)
-            self._add(work, stage, tuple(node for at, node in places if at == stage))
+                self.segments.append(Segment(space, device))
+            places = [self._places[index] for index in before]
+            self._add(work, stage, tuple([node for at, node in places if at == stage]))
+            recount(self._counts, [], use_keys(work.uses))
         for segment in self.segments:
-            segment.transfer_uses = coalesced(segment.transfer_uses)
+            segment.transfer_uses = coalesced(use_keys(segment.transfer_uses))
 
-    @property
     def uses(self) -> list[Use]:
         if self._uses is None:
-            self._uses = coalesced(self._counts)
+            self._uses = [*coalesced(list(self._counts)), self._turn]
         return self._uses
 
     def replace(self, step: int, work: Work) -> bool:
         """Changes a launch for later replays. False if that needs other nodes."""
         position = self._positions[step]
-        old = self._works[position]
-        if list(map(type, old.commands)) != list(map(type, work.commands)):
+        old: Work = self._works[position]
+        if [type(each) for each in old.commands] != [type(each) for each in work.commands]:
             return False
         stage, last = self._places[position]
-        commands: Any = work.commands
-        self.segments[stage].changes.update(enumerate(commands, last + 1 - len(commands)))
+        segment: Segment = self.segments[stage]
+        for at in range(len(work.commands)):
+            segment.changes[last + 1 - len(work.commands) + at] = work.commands[at]
         self._works[position] = work
-        if old.uses != work.uses:
-            recount(self._counts, old.uses, work.uses)
+        if not are_alike(old.uses, work.uses):
+            recount(self._counts, use_keys(old.uses), use_keys(work.uses))
             self._uses = None
         return True
 
     def _add(self, work: Work, stage: int, before: tuple[int, ...]) -> None:
-        segment = self.segments[stage]
+        segment: Segment = self.segments[stage]
         if work.task is not None:
             segment.tasks.append(work.task)
         else:
-            commands: Any = work.commands or [None]
+            commands: list[Any] = work.commands or [None]
             for command in commands:
-                segment.nodes.append((command, before))
-                before = (len(segment.nodes) - 1,)
+                segment.commands.append(command)
+                segment.edges.append(before)
+                before = (len(segment.commands) - 1,)
             segment.kernels += work.kernels
+            segment.stores += work.stores or ()
             if work.commands and not work.kernels:
                 segment.transfer_uses += work.uses
-        self._places.append((stage, len(segment.nodes) - 1))
+        self._places.append((stage, len(segment.commands) - 1))
 
 
-def recount(counts: Counter[Any], removed: Iterable[Any], added: Iterable[Any]) -> None:
-    counts.update(added)
+def recount(counts: dict[Any, int], removed: list[Any], added: list[Any]) -> None:
+    for item in added:
+        counts[item] = counts.get(item, 0) + 1
     for item in removed:
         counts[item] -= 1
         if not counts[item]:
             del counts[item]
 
 
-def coalesced(uses: Iterable[Use]) -> list[Use]:
+def use_keys(uses: list[Use]) -> list[UseKey]:
+    use: Use
+    keys = []
+    for use in uses:
+        keys.append((use.chunk, use.start, use.end, use.mode))
+    return keys
+
+
+def are_alike(first: list[Use], second: list[Use]) -> bool:
+    return use_keys(first) == use_keys(second)
+
+
+def coalesced(keys: list[UseKey]) -> list[Use]:
     """A few uses that cover all of these."""
-    ranges: dict[tuple[Block, int], Ranges] = {}
-    for block, start, end, mode in uses:
-        joined = with_range(ranges.get((block, mode), ()), start, end)
-        ranges[block, mode] = joined if len(joined) <= 2 * _MAX_RANGES else (joined[0], joined[-1])
+    ranges: dict[tuple[Chunk, int], Ranges] = {}
+    for chunk, start, end, mode in keys:
+        joined = with_range(ranges.get((chunk, mode), ()), start, end)
+        ranges[chunk, mode] = joined if len(joined) <= 2 * _MAX_RANGES else (joined[0], joined[-1])
     return [
-        (block, *span, mode) for (block, mode), spans in ranges.items() for span in pairs(spans)
+        new_use(chunk, start, end, mode, None)
+        for (chunk, mode), spans in ranges.items()
+        for start, end in pairs(spans)
     ]

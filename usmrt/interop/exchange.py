@@ -6,6 +6,7 @@ from typing import Any
 
 from ..arrays.array import Array
 from ..arrays.exchange import importing
+from ..context import owner_of
 from ..errors import ArgumentError
 from ..queue import Queue
 from ..support.dtypes import brief
@@ -19,4 +20,4 @@ def from_dlpack(x: Any, queue: Queue) -> Array:
     """
     if not isinstance(queue, Queue):
         raise ArgumentError(f"queue must be a usmrt.Queue, not {brief(queue)}")
-    return Array(importing.take(queue.context, queue.device, x, is_visit=True))
+    return Array(importing.take(owner_of(queue.context), queue.device, x, is_visit=True))

@@ -1,187 +1,180 @@
 """Checks a launch's arguments against its signature, packs them, and finds what they reach.
 
-accelerator/arguments.c repeats the common cases; keep the two in step.
+The caller is outside the section, since converting a value may run the user's code.
 """
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Final
 
-from ..adapter import Dim3, Launch
-from ..arrays.region import HasRegion, Region
-from ..arrays.values import Mismatch, Pointees, encode, encode_bfloat16
+from ..arrays.elements import Element
+from ..arrays.encoding import Mismatch, Pointees, check_contiguous, encode
+from ..arrays.region import HasRegion, Region, region_of
 from ..errors import ArgumentError, PointerError
-from ..memory.block import Allocation, Use, whole
-from ..runtime import Runtime
-from ..scheduler import Work
-from ..support.dtypes import DType, brief, pointer_offsets, same_layout, uniform_scalar
-from .plan import Plan
+from ..memory.chunk import new_use, whole
+from ..memory.work import Work, new_work
+from ..streams.driver import KernelCall
+from ..support.dtypes import brief
+from ..support.raw import get_word, new_bytes, put_integer
+from .operands import Operand, is_foreign, take_operand
+from .plan import Plan, Pointer, Slot
+from .pointer_types import hides_pointers, may_point_to
 
-if TYPE_CHECKING:
-    from ..signature import Param, PointerField
-
-_MAX_ACCEPTED = 8
+_MAX_ACCEPTED: Final = 8
+_UNUSED: Pointees = {}  # for values that can hold no pointer
 
 
-@dataclass(slots=True, eq=False)
-class Bound:
-    """One launch's arguments, packed."""
+def bind(plan: Plan, call: KernelCall, args: tuple[Any, ...], indirect: Any, is_live: bool) -> Work:
+    slot: Slot
+    if len(args) != len(plan.slots):
+        raise ArgumentError(_wrong_count(plan, len(args)))
+    data = call.arguments = new_bytes(plan.size)
+    work = new_work([call], [])
+    work.kernels = 1
+    is_indirect = plan.is_indirect
+    index = 0
+    try:
+        for slot in plan.slots:
+            if slot.pointer is not None:
+                is_indirect |= _add_pointer(work, plan, slot, args[index], data, is_live)
+            elif slot.element.pointer_offsets or slot.fields:
+                is_indirect |= _add_struct(work, plan, slot, args[index], data)
+            else:
+                encode(args[index], slot.element, data, slot.offset, _UNUSED)
+            index += 1
+    except (Mismatch, PointerError) as problem:
+        param = plan.params[index]
+        error = ArgumentError if isinstance(problem, Mismatch) else PointerError
+        raise error(
+            f"parameter {param.name!r} ({param.type_name}) of {plan.name} cannot take "
+            f"{brief(args[index])}: {problem}"
+        ) from None
+    space = plan.owner.space
+    if indirect is True or (indirect is None and is_indirect):
+        work.uses.append(whole(space.history.everything, plan.write_mode))
+    elif indirect is not None and indirect is not False:
+        for array in indirect if isinstance(indirect, (list, tuple, set)) else [indirect]:
+            if not isinstance(array, HasRegion):
+                raise ArgumentError(f"indirect takes True or arrays, not {brief(array)}")
+            _reach_array(work, plan, region_of(array), plan.write_mode)
+    space.review(work.uses, plan.device, plan.name)
+    add_globals(work, plan)
+    return work
 
-    data: bytes
-    uses: Sequence[Use]
-    allocations: Sequence[Allocation]
 
-    def work(self, plan: Plan, grid: Dim3, block: Dim3, shared: int) -> Work:
-        launch = Launch(
-            plan.name, plan.function.handle, grid, block, shared, self.data, plan.offsets
+def add_globals(work: Work, plan: Plan) -> None:
+    if plan.implicit_uses:
+        work.uses += plan.implicit_uses
+        if plan.before:
+            work.commands = plan.before + work.commands + plan.after
+    work.keeper = plan  # which keeps the code loaded
+
+
+def _add_pointer(
+    work: Work, plan: Plan, slot: Slot, value: Any, data: bytearray, is_live: bool
+) -> bool:
+    """Says whether the argument makes the kernel indirect, as do the functions below."""
+    operand: Operand
+    pointer = slot.pointer
+    assert pointer is not None
+    is_indirect = False
+    if isinstance(value, HasRegion):
+        is_indirect = _add_array(work, plan, pointer, region_of(value), data)
+    elif not is_foreign(value):
+        encode(value, slot.element, data, slot.offset, {})
+        _reach_address(work, plan, get_word(data, slot.offset), pointer.mode, False)
+    elif not is_live:
+        raise Mismatch(
+            f"a graph cannot keep a {type(value).__name__}; import it first, with "
+            "usmrt.from_dlpack(it, queue)"
         )
-        return Work(
-            commands=(*plan.before, launch, *plan.after),
-            uses=(*self.uses, *plan.implicit_uses),
-            kernels=1,
-            allocations=self.allocations,
-        )
-
-
-def bind(runtime: Runtime, plan: Plan, args: Sequence[Any], indirect: Any) -> Bound:
-    """Needs the lock."""
-    if len(args) != len(plan.params):
-        wanted = ", ".join(f"{param.type_name} {param.name}" for param in plan.params)
-        problem = f"{plan.name}({wanted}) takes {len(plan.params)} arguments, not {len(args)}"
-        if len(args) < len(plan.params):
-            problem += f": {plan.params[len(args)].name!r} is missing"
-        raise ArgumentError(problem)
-    binder = _Binder(runtime, plan)
-    for index, value in enumerate(args):
-        try:
-            binder.add(index, value)
-        except (Mismatch, PointerError) as problem:
-            param = plan.params[index]
-            error = ArgumentError if isinstance(problem, Mismatch) else PointerError
-            raise error(
-                f"parameter {param.name!r} ({param.type_name}) of {plan.name} cannot take "
-                f"{brief(value)}: {problem}"
-            ) from None
-    binder.add_indirect(indirect)
-    runtime.review(binder.uses, plan.device, plan.name)
-    return Bound(bytes(binder.data), binder.uses, binder.allocations)
-
-
-class _Binder:
-    def __init__(self, runtime: Runtime, plan: Plan) -> None:
-        self.runtime = runtime
-        self.plan = plan
-        self.data = bytearray(plan.size)
-        self.uses: list[Use] = []
-        self.allocations: list[Allocation] = []
-        self.is_indirect = plan.is_indirect
-
-    def add(self, index: int, value: Any) -> None:
-        param = self.plan.params[index]
-        pointees: Pointees = {}
-        if param.is_bfloat16 and not param.is_pointer:
-            data = encode_bfloat16(value)
+    else:
+        operand = take_operand(work, plan, value)
+        if operand.region is not None:
+            is_indirect = _add_array(work, plan, pointer, operand.region, data)
         else:
-            data = encode(value, param.dtype, pointees)
-        offset = self.plan.offsets[index]
-        self.data[offset : offset + len(data)] = data
-        if param.is_pointer:
-            address = int.from_bytes(data, sys.byteorder)
-            self._reach(pointees.get(0), address, self.plan.mode_of(param.is_const))
-            if isinstance(value, HasRegion):
-                self._check_dtype(index, value._region.dtype)
-            if address % param.pointee_alignment:
-                raise Mismatch(f"{address:#x} is not aligned to {param.pointee_alignment} bytes")
-        for field in param.pointer_fields if not param.is_pointer else ():
-            address = int.from_bytes(data[field.offset : field.offset + 8], sys.byteorder)
-            try:
-                mode = self.plan.mode_of(field.is_const)
-                self._reach(pointees.get(field.offset), address, mode, may_be_an_end=True)
-            except PointerError as error:
-                raise PointerError(f"in field {field.path!r}, {error}") from None
-            if isinstance(pointee := pointees.get(field.offset), Region):
-                self._check_pointee(field, pointee.dtype, f"in field {field.path!r}, ")
+            is_indirect = _check_element(pointer, operand.element)
+            put_integer(data, slot.offset, 8, operand.address)
+            memory, end = plan.owner.space.foreign_memory, operand.address + operand.nbytes
+            work.uses.append(new_use(memory, operand.address, end, pointer.mode, None))
+    address = get_word(data, slot.offset)
+    if address & pointer.alignment - 1:
+        raise Mismatch(f"{address:#x} is not aligned to {pointer.alignment} bytes")
+    return is_indirect
 
-    def add_indirect(self, indirect: Any) -> None:
-        mode = self.plan.write_mode
-        if indirect is True or (indirect is None and self.is_indirect):
-            self.uses.append(whole(self.runtime.history.everything, mode))
-        elif indirect is not None and indirect is not False:
-            arrays = indirect if isinstance(indirect, (list, tuple, set)) else [indirect]
-            for array in arrays:
-                if not isinstance(array, HasRegion):
-                    raise ArgumentError(f"indirect takes True or arrays, not {brief(array)}")
-                self._reach(array._region, array._region.address, mode)
 
-    def _reach(
-        self,
-        pointee: Region | Allocation | None,
-        address: int,
-        mode: int,
-        may_be_an_end: bool = False,
-    ) -> None:
-        """A slice stands for its own bytes, an address for its whole allocation."""
-        if isinstance(pointee, Region):
-            if pointee.runtime is not self.runtime:
-                raise PointerError("it belongs to another context")
-            use = pointee.use(mode)
-            if pointee.nbytes:
-                self.uses.append(use)
-            self.allocations.append(pointee.allocation)
-        elif address:
-            heap = self.runtime.heap
-            block = heap.find(address) or (heap.find(address - 1) if may_be_an_end else None)
-            if block is None:
-                raise PointerError(f"{address:#x} is in no live allocation of this context")
-            self.uses.append(whole(block, mode))
-            if owner := block.owner and block.owner():
-                self.allocations.append(owner)
+def _add_array(work: Work, plan: Plan, pointer: Pointer, region: Region, data: bytearray) -> bool:
+    check_contiguous(region)
+    _reach_array(work, plan, region, pointer.mode)
+    put_integer(data, pointer.offset, 8, region.address)
+    return _check_element(pointer, region.element)
 
-    def _check_dtype(self, index: int, dtype: DType) -> None:
-        param, accepted = self.plan.params[index], self.plan.accepted[index]
-        if any(dtype is known for known in accepted):
-            return
-        self._check_pointee(param, dtype)
-        if not _hides_pointers(param, dtype):
-            accepted[:] = [dtype, *accepted[: _MAX_ACCEPTED - 1]]
 
-    def _check_pointee(self, pointer: Param | PointerField, dtype: DType, where: str = "") -> None:
-        if not _may_point_to(pointer, dtype):
-            raise Mismatch(
-                f"{where}its dtype is {dtype}, not {pointer.pointee}; convert the data, or "
-                "reinterpret the bytes with .view(dtype)"
+def _add_struct(work: Work, plan: Plan, slot: Slot, value: Any, data: bytearray) -> bool:
+    pointer: Pointer
+    pointees: Pointees = {}
+    is_indirect = False
+    encode(value, slot.element, data, slot.offset, pointees)
+    for pointer in slot.fields:
+        pointee = pointees.get(pointer.offset)
+        try:
+            if isinstance(pointee, Region):
+                is_indirect |= _add_array(work, plan, pointer, pointee, data)
+            else:
+                _reach_address(work, plan, get_word(data, pointer.offset), pointer.mode, True)
+        except (Mismatch, PointerError) as problem:
+            raise type(problem)(f"in field {pointer.declared.path!r}, {problem}") from None
+    return is_indirect
+
+
+def _reach_array(work: Work, plan: Plan, region: Region, mode: int) -> None:
+    """A slice stands for its own bytes."""
+    use = region.use(mode)
+    if region.allocation.owner is not plan.owner:
+        raise PointerError("it belongs to another context")
+    if region.nbytes:
+        work.uses.append(use)
+
+
+def _reach_address(work: Work, plan: Plan, address: int, mode: int, may_be_an_end: bool) -> None:
+    """An address stands for its whole allocation."""
+    if not address:
+        return
+    space = plan.owner.space
+    space.section.enter()
+    try:
+        chunk = space.heap.find(address)
+        if chunk is None and may_be_an_end:
+            chunk = space.heap.find(address - 1)
+        if chunk is not None:
+            return work.uses.append(
+                new_use(chunk, chunk.address, chunk.end, mode, chunk.allocation())
             )
-        if _hides_pointers(pointer, dtype):
-            self.is_indirect = True
+    finally:
+        space.section.leave()
+    unsigned: Any = address
+    raise PointerError(f"{unsigned % 2**64:#x} is in no live allocation of this context")
 
 
-def _hides_pointers(param: Param | PointerField, dtype: DType) -> bool:
-    """Whether the kernel takes the array's addresses as integers."""
-    return bool(pointer_offsets(dtype)) and not param.is_indirect
-
-
-def _may_point_to(param: Param | PointerField, dtype: DType) -> bool:
-    pointee = param.pointee
-    if pointee is None or same_layout(pointee, dtype) or same_layout(pointee.base, dtype):
-        return True
-    if param.is_bfloat16:
-        return dtype.name == "bfloat16"
-    if pointee.kind == "V" and pointee.base.names is None and pointee.subdtype is None:
-        return dtype.itemsize in (1, pointee.itemsize)  # opaque, so only its size is known
-    if pointee.itemsize == 1 and dtype.itemsize == 1:
-        return (
-            dtype.kind == "S" or _is_plain_char(param) or (dtype.kind, pointee.kind) == ("b", "u")
+def _check_element(pointer: Pointer, element: Element) -> bool:
+    for known in pointer.accepted:
+        if known is element:
+            return False
+    declared = pointer.declared
+    if not may_point_to(declared, element.dtype):
+        raise Mismatch(
+            f"its dtype is {element.dtype}, not {declared.pointee}; convert the data, or "
+            "reinterpret the bytes with .view(dtype)"
         )
-    scalar = uniform_scalar(pointee)
-    if scalar is not None and dtype.kind == "c":  # complex64 is two floats
-        return scalar.kind == "f" and scalar.itemsize * 2 == dtype.itemsize == pointee.itemsize
-    return scalar is not None and scalar == dtype
+    if hides_pointers(declared, element.dtype):
+        return True
+    pointer.accepted = [element, *pointer.accepted[: _MAX_ACCEPTED - 1]]
+    return False
 
 
-def _is_plain_char(param: Param | PointerField) -> bool:
-    """Plain char is how C spells a byte of either sign."""
-    words = param.type_name.replace("*", " ").split()
-    return "char" in words and not {"signed", "unsigned"} & set(words)
+def _wrong_count(plan: Plan, count: int) -> str:
+    wanted = ", ".join([f"{param.type_name} {param.name}" for param in plan.params])
+    problem = f"{plan.name}({wanted}) takes {len(plan.params)} arguments, not {count}"
+    if count < len(plan.params):
+        problem += f": {plan.params[count].name!r} is missing"
+    return problem

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..device import Device
 from ..errors import ArgumentError, DeviceError
-from ..runtime import Runtime
+from ..memory.space import Owner
 from . import occupancy
 from .occupancy import Shared
 from .plan import Plan, checked_count
@@ -17,19 +17,36 @@ if TYPE_CHECKING:
     from ..signature import KernelInfo, Param
 
 
+class Attributes(NamedTuple):
+    """What a kernel takes on its device. A figure that the device does not give is 0."""
+
+    registers: int
+    local_bytes: int
+    static_shared_bytes: int
+    max_block_size: int
+
+
 class Kernel:
     """Holds no arguments, so threads can share it."""
 
-    __slots__ = ("_context", "_info", "_device", "_plans", "_make_plan", "__weakref__")
+    __weakref__: Any
+
+    _owner: Owner
+    _info: KernelInfo
+    _device: Device
+    _plans: dict[Device, Plan]
+    _latest: Plan | None
+    _make_plan: Callable[[Device], Plan] | None
 
     def __init__(
-        self, context: Any, info: KernelInfo, device: Device, make_plan: Callable[[Device], Plan]
+        self, owner: Owner, info: KernelInfo, device: Device, make_plan: Callable[[Device], Plan]
     ) -> None:
-        self._context = context
+        self._owner = owner
         self._info = info
         self._device = device
-        self._plans: list[Plan | None] = [None] * len(context.devices)
-        self._make_plan: Callable[[Device], Plan] | None = make_plan
+        self._plans = {}
+        self._latest = None
+        self._make_plan = make_plan
         self._plan(device)
 
     @property
@@ -45,12 +62,20 @@ class Kernel:
         """How the device runs the kernel, and why. Empty where there is only one way."""
         return self._plan(self._device).module.image.notes.get(self.name, "")
 
+    @property
+    def attributes(self) -> Attributes:
+        plan = self._plan(self._device)
+        function = plan.function
+        return Attributes(
+            function.registers, function.local_bytes, function.static_shared, plan.max_block_size
+        )
+
     def occupancy(self, block: Any, shared: Shared = 0) -> int:
         """How many such blocks one compute unit holds at once; 0 if none fits."""
         extents = block if isinstance(block, (tuple, list)) else (block,)
-        size = math.prod(checked_count("block", extent, least=1) for extent in extents)
+        size = math.prod(checked_count("block", extent, 1) for extent in extents)
         plan, nbytes = self._plan(self._device), occupancy.shared_bytes(shared, size)
-        return occupancy.resident_blocks(self._runtime.adapter, plan, size, nbytes)
+        return occupancy.resident_blocks(plan, size, nbytes)
 
     def best_block_size(self, shared: Shared = 0, limit: int | None = None) -> tuple[int, int]:
         """The smallest grid that fills the device, and the block with most resident threads.
@@ -58,36 +83,43 @@ class Kernel:
         `shared` is bytes of dynamic shared memory, or a function of the block size.
         """
         plan = self._plan(self._device)
-        return occupancy.best_block_size(self._runtime.adapter, plan, shared, limit)
+        return occupancy.best_block_size(plan, shared, limit)
 
     def __repr__(self) -> str:
         params = ", ".join(f"{param.type_name} {param.name}" for param in self.params)
         return f"<usmrt.Kernel {self.name}({params})>"
 
-    @property
-    def _runtime(self) -> Runtime:
-        runtime: Runtime = self._context._runtime
-        return runtime
-
     def _plan(self, device: Device) -> Plan:
-        """Compiles for a device on its first use, so the lock must not be held."""
-        self._runtime.timeline.check_open()
-        position = self._runtime.devices.index(device)
-        plan, make_plan = self._plans[position], self._make_plan
+        """Compiles for a device on its first use, so the caller is outside the section."""
+        plan: Plan | None = self._latest
+        self._owner.space.timeline.check_open()
+        if plan is not None and plan.device is device:
+            return plan
+        make_plan = self._make_plan
+        if make_plan is None:
+            raise DeviceError(f"the program of {self.name} is closed")
+        plan = self._plans.get(device)
         if plan is None:
-            if make_plan is None:
-                raise DeviceError(f"the program of {self.name} is closed")
-            plan = self._plans[position] = make_plan(device)
+            plan = make_plan(device)
+        if self._make_plan is not None:
+            self._plans[device] = self._latest = plan
         return plan
 
-    def _close(self) -> None:
-        self._make_plan = None
-        self._plans = [None] * len(self._plans)
 
-
-def plan_for(kernel: Any, context: Any, device: Device) -> Plan:
+def plan_for(kernel: Any, owner: Owner, device: Device) -> Plan:
+    known: Kernel
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"expected a kernel, such as program['name'], not {kernel!r}")
-    if kernel._context is not context:
-        raise ArgumentError(f"{kernel.name} was compiled in another context")
+    known = kernel
+    if known._owner is not owner:
+        raise ArgumentError(f"{known.name} was compiled in another context")
+    return known._plan(device)
+
+
+def plan_on(kernel: Kernel, device: Device) -> Plan:
     return kernel._plan(device)
+
+
+def close_kernel(kernel: Kernel) -> None:
+    kernel._make_plan = kernel._latest = None
+    kernel._plans = {}

@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections import deque
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from ..adapter import Function
-from ..arrays.region import Region
-from ..device import Device
+from ..arrays.elements import element_of
+from ..arrays.region import Region, new_region
+from ..device import Device, index_of
 from ..errors import DeviceError, PointerError
-from ..memory.block import Allocation
-from ..runtime import Runtime
+from ..memory.chunk import Allocation, lone_chunk
+from ..memory.space import Cleanup, Owner
 
 if TYPE_CHECKING:
     from ..signature import Image, VariableInfo
-
-
-class Cleanup:
-    """Hands a driver call to the runtime when dropped, since a finaliser may not make it."""
-
-    def __init__(self, pending: deque[Callable[[], None]], call: Callable[[], None]) -> None:
-        self._pending, self._call = pending, call
-
-    def __del__(self) -> None:
-        self._pending.append(self._call)
 
 
 class _Global(Allocation):
@@ -38,32 +27,33 @@ class _Global(Allocation):
 
 class Module:
     def __init__(
-        self, context: Any, device: Device, image: Image, variables: Mapping[str, VariableInfo]
+        self, owner: Owner, device: Device, image: Image, variables: Mapping[str, VariableInfo]
     ) -> None:
-        runtime: Runtime = context._runtime
-        runtime.timeline.check_open()
-        runtime.sweep()
+        space = owner.space
+        space.timeline.check_open()
+        space.give_back()
+        self.owner = owner
         self.device = device
         self.image = image
         self.variable_info = variables
-        self._adapter = adapter = runtime.adapter
-        self._handle = adapter.load_module(device._index, image.code)
-        unload = functools.partial(adapter.unload_module, device._index, self._handle)
-        self._loaded = Cleanup(runtime.dropped_modules, unload)
+        self._adapter, self._index = space.timeline.adapter, index_of(device)
+        self._handle = self._adapter.load_module(self._index, image.code)
+        self._loaded = Cleanup(space.dropped_modules, "unload_module", self._index, self._handle)
         # A compiler may fold a const variable into the code and export nothing.
         exported = (info for name, info in variables.items() if name in image.symbols)
-        self.variables = {info.name: self._track(context, info) for info in exported}
+        self.variables = {info.name: self._track(info) for info in exported}
 
     def function(self, name: str) -> Function:
-        return self._adapter.function(self.device._index, self._handle, self.image.symbols[name])
+        return self._adapter.function(self._index, self._handle, self.image.symbols[name])
 
-    def _track(self, context: Any, info: VariableInfo) -> Region:
+    def _track(self, info: VariableInfo) -> Region:
         symbol = self.image.symbols[info.name]
-        address, nbytes = self._adapter.variable(self.device._index, self._handle, symbol)
+        address, nbytes = self._adapter.variable(self._index, self._handle, symbol)
         expected = math.prod(info.shape) * info.dtype.itemsize
         if nbytes < expected:
             raise DeviceError(f"{info.name} has {nbytes} bytes on the device, not {expected}")
-        with context._runtime.lock:
-            heap = context._runtime.heap
-            block = heap.adopt(address, expected, "device", self.device, keeper=self._loaded)
-        return Region(_Global(block, context), address, info.shape, None, info.dtype, expected)
+        chunk = lone_chunk(address, expected, "device", self.device)
+        allocation = _Global(chunk, self.owner)
+        with self.owner.space.section:
+            self.owner.space.heap.adopt(chunk, self._loaded)
+        return new_region(allocation, address, info.shape, element_of(info.dtype), expected)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..adapter import Adapter
+from ..device import index_of, info_of
 from ..errors import LaunchError
 from .plan import Plan, checked_count
 
@@ -20,30 +20,31 @@ _MAX_REMEMBERED = 64
 
 def shared_bytes(shared: Any, block: int) -> int:
     if not callable(shared):
-        return checked_count("shared", shared)
+        return int(checked_count("shared", shared, 0))
     try:
         nbytes = shared(block)
     except Exception as error:
         raise LaunchError(f"shared({block}) raised {error!r}") from error
-    return checked_count(f"shared({block})", nbytes)
+    return int(checked_count(f"shared({block})", nbytes, 0))
 
 
-def resident_blocks(adapter: Adapter, plan: Plan, block: int, shared: int) -> int:
+def resident_blocks(plan: Plan, block: int, shared: int) -> int:
     if block > plan.function.max_block_size or shared > plan.max_shared:
         return 0
-    return adapter.occupancy(plan.device._index, plan.function.handle, block, shared)
+    adapter = plan.owner.space.timeline.adapter
+    return adapter.occupancy(index_of(plan.device), plan.function.handle, block, shared)
 
 
-def best_block_size(adapter: Adapter, plan: Plan, shared: Any, limit: Any) -> tuple[int, int]:
-    info = plan.device._info
-    largest = min(info.max_block_size, plan.function.max_block_size)
+def best_block_size(plan: Plan, shared: Any, limit: Any) -> tuple[int, int]:
+    info = info_of(plan.device)
+    largest = plan.max_block_size
     if limit is not None:
-        largest = min(largest, checked_count("limit", limit, least=1))
+        largest = min(largest, checked_count("limit", limit, 1))
     best_blocks = best_size = nbytes = size = 0
     for whole_warps in range(largest + -largest % info.warp_size, 0, -info.warp_size):
         size = min(whole_warps, largest)
         nbytes = shared_bytes(shared, size)
-        blocks = resident_blocks(adapter, plan, size, nbytes)
+        blocks = resident_blocks(plan, size, nbytes)
         if blocks * size > best_blocks * best_size:
             best_blocks, best_size = blocks, size
         if best_blocks * best_size >= info.max_threads_per_unit:
@@ -56,14 +57,13 @@ def best_block_size(adapter: Adapter, plan: Plan, shared: Any, limit: Any) -> tu
     return best_blocks * info.compute_units, best_size
 
 
-def remembered_block_size(adapter: Adapter, plan: Plan, shared: Any) -> int:
-    key = shared if callable(shared) else checked_count("shared", shared)
+def remembered_block_size(plan: Plan, shared: Any) -> int:
+    key = shared if callable(shared) else checked_count("shared", shared, 0)
     if getattr(key, "__hash__", None) is None:
-        return best_block_size(adapter, plan, shared, None)[1]
+        return best_block_size(plan, shared, None)[1]
     block = plan.best_blocks.get(key)
     if block is None:
         if len(plan.best_blocks) >= _MAX_REMEMBERED:
             plan.best_blocks.clear()
-        block = plan.best_blocks[key] = best_block_size(adapter, plan, shared, None)[1]
-        plan.default_block = plan.best_blocks.get(0, 0)
+        block = plan.best_blocks[key] = best_block_size(plan, shared, None)[1]
     return block

@@ -2,125 +2,194 @@
 
 from __future__ import annotations
 
-import array
+import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final, final
 
-from ..adapter import Copy, Dim3
+from ..adapter import Function
+from ..arrays.elements import BFLOAT16, Element, element_of
+from ..arrays.region import Region
+from ..device import Device, index_of, info_of
 from ..errors import LaunchError
-from ..memory.block import ATOMIC, READ, WRITE, Allocation, Use
+from ..memory.chunk import Use
+from ..memory.ledger import ATOMIC, READ, WRITE
+from ..memory.space import Owner
+from ..streams.driver import Command, KernelCall, linear_copy
 from ..support.dtypes import brief
+from ..support.raw import small
 from .module import Module
 
 if TYPE_CHECKING:
-    from ..signature import KernelInfo, Param
+    from ..signature import KernelInfo, Param, PointerField
 
-# How accelerator/arguments.c converts an argument. OTHER sends the launch down the Python path.
-_OTHER, _POINTER, _SIGNED, _UNSIGNED, _BOOL, _FLOAT = range(6)
+_HUGE: Final = 2**40  # stands for any larger extent, so that none overflows
 
 
+@final
+class Pointer:
+    """A pointer among a kernel's arguments: a parameter, or a field of one."""
+
+    declared: Any  # its Param or PointerField
+    offset: int  # in the packed arguments
+    mode: int
+    alignment: int
+    accepted: list[Element]  # the dtypes of arrays that need no second look
+
+    def __init__(self, declared: Param | PointerField, offset: int, write_mode: int) -> None:
+        self.declared = declared
+        self.offset = offset
+        self.mode = READ if declared.is_const else write_mode
+        self.alignment = getattr(declared, "pointee_alignment", 1)
+        self.accepted = []
+
+
+@final
+class Slot:
+    """One parameter's place in the packed arguments."""
+
+    param: Param
+    offset: int
+    element: Element
+    pointer: Pointer | None
+    fields: list[Pointer]
+
+    def __init__(self, param: Param, offset: int, write_mode: int) -> None:
+        self.param = param
+        self.offset = offset
+        self.element = element_of(param.dtype)
+        self.pointer = Pointer(param, offset, write_mode) if param.is_pointer else None
+        self.fields = []
+        if not param.is_pointer:
+            for field in param.pointer_fields:
+                self.fields.append(Pointer(field, offset + field.offset, write_mode))
+            if param.is_bfloat16:
+                self.element = Element(param.dtype)
+                self.element.form = BFLOAT16
+
+
+@final
 class Plan:
-    __slots__ = (
-        "name", "params", "module", "device", "function", "max_shared", "offsets", "size",
-        "write_mode", "is_indirect", "implicit_uses", "implicit_allocations", "before", "after",
-        "best_blocks", "default_block", "table", "accepted",
-    )  # fmt: skip
+    name: str
+    params: tuple[Param, ...]
+    owner: Owner
+    module: Module
+    device: Device
+    place: tuple[int, int]  # the device, as DLPack names it
+    function: Function
+    slots: list[Slot]
+    offsets: tuple[int, ...]
+    size: int
+    write_mode: int
+    is_indirect: bool
+    implicit_uses: list[Use]  # of the globals
+    before: list[Command]  # these two surround each launch
+    after: list[Command]
+    max_shared: int
+    max_block_size: int
+    best_blocks: dict[Any, int]  # for `parallel_for`, by its `shared`
+    _handle: int
+    _max_block: tuple[int, int, int]
+    _max_grid: tuple[int, int, int]
+    _max_grid_threads: int
+    _plain_block: int  # extents up to these fit any axis, which saves looking at each
+    _plain_grid: int
 
     def __init__(self, info: KernelInfo, module: Module, home: Module) -> None:
         """`home` is the program's first module, whose globals all its kernels share."""
         self.name = info.name
         self.params = info.params
+        self.owner = module.owner
         self.module = module
         self.device = module.device
         self.function = module.function(info.name)
-        self.max_shared = self.device.max_shared_memory - self.function.static_shared
-        self.offsets, self.size = _lay_out(info.params)
         self.write_mode = WRITE | ATOMIC * info.uses_atomics
+        self.slots = []
+        self.size = 0
+        for param in info.params:
+            self.size += -self.size % param.alignment
+            self.slots.append(Slot(param, self.size, self.write_mode))
+            self.size += param.dtype.itemsize
+        self.offsets = tuple([slot.offset for slot in self.slots])
         self.is_indirect = (
             info.has_hidden_pointers
             or any(param.is_indirect for param in info.params)
             or any(variable.holds_pointer for variable in home.variable_info.values())
         )
-        self.implicit_uses: tuple[Use, ...] = ()
-        self.implicit_allocations: tuple[Allocation, ...] = ()
-        self.before: tuple[Copy, ...] = ()
-        self.after: tuple[Copy, ...] = ()
+        self.implicit_uses = []
+        self.before = []
+        self.after = []
         for name in info.variables:
             if name in home.variables:
                 self._use_variable(name, home)
-        self.best_blocks: dict[Any, int] = {}
-        self.default_block = 0  # for `parallel_for` with no dynamic shared memory, once known
-        self.table = None if self.before else self._native_table()
-        self.accepted: tuple[list[Any], ...] = tuple(
-            [] if p.is_pointer else [p.dtype.type] for p in info.params
-        )
-        """For each parameter, the dtypes or the scalar type that need no second look."""
+        limits = info_of(self.device)
+        self.max_shared = limits.max_shared_memory - self.function.static_shared
+        self.max_block_size = min(limits.max_block_size, self.function.max_block_size)
+        self.best_blocks = {}
+        self.place = (limits.dlpack_device_type, index_of(self.device) * limits.is_gpu)
+        self._handle = self.function.handle
+        self._max_block = limits.max_block
+        self._max_grid = limits.max_grid
+        self._max_grid_threads = min(limits.max_grid_threads, 2**63 - 1)
+        self._plain_block = min(limits.max_block)
+        self._plain_grid = min(*limits.max_grid, limits.max_grid_threads // self.max_block_size)
 
-    def mode_of(self, is_const: bool) -> int:
-        return READ if is_const else self.write_mode
+    def new_call(self, grid: Any, block: Any, shared: Any) -> KernelCall:
+        """A launch of this shape, if the device can run one. It has no arguments yet."""
+        call: KernelCall = KernelCall.__new__(KernelCall)
+        call.name = self.name
+        call.function = self._handle
+        call.offsets = self.offsets
+        call.x = _extent("grid", grid, 0)
+        call.y = _extent("grid", grid, 1)
+        call.z = _extent("grid", grid, 2)
+        call.block_x = _extent("block", block, 0)
+        call.block_y = _extent("block", block, 1)
+        call.block_z = _extent("block", block, 2)
+        if 1.0 * call.block_x * call.block_y * call.block_z > self.max_block_size:
+            raise LaunchError(
+                f"a block of {brief(math.prod(map(operator.index, _axes(block))))} threads is too "
+                f"large for {self.name} on {self.device.selector}: the limit is "
+                f"{self.max_block_size}"
+            )
+        if call.x > self._plain_grid or call.block_x > self._plain_block:
+            self._check_axis(0, call.x, call.block_x, grid)
+        if call.y > self._plain_grid or call.block_y > self._plain_block:
+            self._check_axis(1, call.y, call.block_y, grid)
+        if call.z > self._plain_grid or call.block_z > self._plain_block:
+            self._check_axis(2, call.z, call.block_z, grid)
+        call.shared = capped_count("shared", shared, 0)
+        if call.shared > self.max_shared:
+            raise LaunchError(
+                f"{brief(operator.index(shared))} bytes of dynamic shared memory are too many for "
+                f"{self.name}: the limit is {self.max_shared}, of the device's "
+                f"{self.device.max_shared_memory}"
+            )
+        return call
 
-    def checked_shape(self, grid: Any, block: Any, shared: Any) -> tuple[Dim3, Dim3, int]:
-        info = self.device._info
-        blocks, threads = _dim3("grid", grid), _dim3("block", block)
-        limit = min(info.max_block_size, self.function.max_block_size)
-        if (count := threads[0] * threads[1] * threads[2]) > limit:
-            raise LaunchError(
-                f"a block of {brief(count)} threads is too large for {self.name} on "
-                f"{self.device.selector}: the limit is {limit}"
-            )
-        for axis, name in enumerate("xyz"):
-            for what, value, most in (
-                ("block", threads[axis], info.max_block[axis]),
-                (
-                    "grid",
-                    blocks[axis],
-                    min(info.max_grid[axis], info.max_grid_threads // threads[axis]),
-                ),
-            ):
-                if value > most:
-                    raise LaunchError(f"{what}.{name} is {brief(value)}, and the limit is {most}")
-        nbytes = checked_count("shared", shared)
-        if nbytes > self.max_shared:
-            raise LaunchError(
-                f"{brief(nbytes)} bytes of dynamic shared memory are too many for {self.name}: "
-                f"the limit is {self.max_shared}, of the device's {info.max_shared_memory}"
-            )
-        return blocks, threads, nbytes
+    def _check_axis(self, axis: int, blocks: int, threads: int, grid: Any) -> None:
+        most: int = self._max_block[axis]
+        if threads > most:
+            raise LaunchError(f"block.{'xyz'[axis]} is {threads}, and the limit is {most}")
+        most = self._max_grid[axis]
+        most = min(most, self._max_grid_threads // threads)
+        if blocks > most:
+            given = brief(operator.index(_axes(grid)[axis]))
+            raise LaunchError(f"grid.{'xyz'[axis]} is {given}, and the limit is {most}")
 
     def _use_variable(self, name: str, home: Module) -> None:
-        variable = home.variables[name]
+        variable: Region = home.variables[name]
         is_constant = home.variable_info[name].is_constant
-        self.implicit_uses += (variable.use(READ if is_constant else WRITE),)
-        self.implicit_allocations += (variable.allocation,)
+        self.implicit_uses.append(variable.use(READ if is_constant else WRITE))
         if self.module is not home:
             # A template instance is a module of its own, so it works on a copy of the globals.
-            own = self.module.variables[name]
-            self.implicit_uses += (own.use(WRITE),)
-            self.before += (Copy(own.address, variable.address, variable.nbytes),)
+            own: Region = self.module.variables[name]
+            self.implicit_uses.append(own.use(WRITE))
+            self.before.append(linear_copy(own.address, variable.address, own.nbytes, False))
             if not is_constant:
-                self.after += (Copy(variable.address, own.address, variable.nbytes),)
-
-    def _native_table(self) -> bytes:
-        """The `PlanTable` of accelerator/launch.h."""
-        info = self.device._info
-        numbers = [
-            self.function.handle,
-            min(info.max_block_size, self.function.max_block_size),
-            *info.max_block,
-            *info.max_grid,
-            info.max_grid_threads,
-            max(self.max_shared, 0),
-            self.write_mode,
-            self.is_indirect,
-            len(self.params),
-        ]
-        for param in self.params:
-            mode = self.mode_of(param.is_const)
-            numbers += [_conversion(param), param.dtype.itemsize, mode, param.pointee_alignment]
-        return array.array("Q", numbers).tobytes()
+                self.after.append(linear_copy(variable.address, own.address, own.nbytes, False))
 
 
-def checked_count(what: str, value: Any, least: int = 0) -> int:
+def checked_count(what: str, value: Any, least: int) -> Any:
     try:
         number = operator.index(value)
     except TypeError:
@@ -130,28 +199,18 @@ def checked_count(what: str, value: Any, least: int = 0) -> int:
     return number
 
 
-def _dim3(what: str, value: Any) -> Dim3:
-    extents = value if isinstance(value, (tuple, list)) else (value,)
-    if not 1 <= len(extents) <= 3:
+def capped_count(what: str, value: Any, least: int) -> int:
+    number = small(value)
+    return min(number, _HUGE) if number >= least else min(checked_count(what, value, least), _HUGE)
+
+
+def _axes(value: Any) -> Any:
+    return value if isinstance(value, (tuple, list)) else (value,)
+
+
+def _extent(what: str, value: Any, axis: int) -> int:
+    if not isinstance(value, (tuple, list)):
+        return 1 if axis else capped_count(what, value, 1)
+    if not 1 <= len(value) <= 3:
         raise LaunchError(f"{what} has one to three dimensions, not {brief(value)}")
-    x, y, z, *_ = *(checked_count(what, extent, least=1) for extent in extents), 1, 1
-    return x, y, z
-
-
-def _lay_out(params: tuple[Param, ...]) -> tuple[tuple[int, ...], int]:
-    offsets, size = [], 0
-    for param in params:
-        size += -size % param.alignment
-        offsets.append(size)
-        size += param.dtype.itemsize
-    return tuple(offsets), size
-
-
-def _conversion(param: Param) -> int:
-    if param.is_pointer:
-        return _POINTER
-    if param.is_bfloat16:
-        return _OTHER
-    if param.dtype.kind == "f":
-        return _FLOAT if param.dtype.itemsize in (4, 8) else _OTHER
-    return {"i": _SIGNED, "u": _UNSIGNED, "b": _BOOL}.get(param.dtype.kind, _OTHER)
+    return capped_count(what, value[axis], 1) if axis < len(value) else 1

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..arrays.array import Array
 from ..arrays.values import Struct
-from ..device import Device
+from ..device import Device, index_of
 from ..errors import ArgumentError, CompileError, DeviceError, UnknownNameError
+from ..memory.space import Owner, member_of
 from ..support.dtypes import brief
-from .kernel import Kernel
+from .kernel import Kernel, close_kernel
 from .module import Module
 from .plan import Plan
 
@@ -23,16 +24,16 @@ if TYPE_CHECKING:
 class Builds:
     """One source, compiled for each device and each template instance as they are first used."""
 
-    def __init__(self, context: Any, source: Source) -> None:
-        self.context = context
+    def __init__(self, owner: Owner, source: Source) -> None:
+        self.owner = owner
         self.source = source
         self._lock = threading.RLock()
         self._loaded: dict[tuple[Device, str | None], tuple[Build, Module]] = {}
 
     def toolchain(self, device: Device) -> Any:
-        runtime = self.context._runtime
-        runtime.timeline.check_open()
-        return runtime.adapter.toolchain(device._index, runtime.check)
+        space = self.owner.space
+        space.timeline.check_open()
+        return space.timeline.adapter.toolchain(index_of(device), space.check)
 
     def build(self, device: Device, instance: str | None) -> Build:
         from .. import compiler  # late: most of its imports are slow
@@ -42,11 +43,11 @@ class Builds:
         return compiler.instantiate(self.source, self.toolchain(device), instance)
 
     def get(self, device: Device, instance: str | None = None) -> tuple[Build, Module]:
-        self.context._runtime.timeline.check_open()
+        self.owner.space.timeline.check_open()
         with self._lock:
             if (device, instance) not in self._loaded:
                 build = self.build(device, instance)
-                module = Module(self.context, device, build.image, build.variables)
+                module = Module(self.owner, device, build.image, build.variables)
                 self._loaded[device, instance] = (build, module)
             return self._loaded[device, instance]
 
@@ -89,7 +90,7 @@ class Program:
             if found not in build.kernels:
                 raise UnknownNameError(self._describe_missing(name))
             make_plan = functools.partial(builds.plan, found, instance)
-            kernel = Kernel(builds.context, build.kernels[found], self._device, make_plan)
+            kernel = Kernel(builds.owner, build.kernels[found], self._device, make_plan)
             self._kernels.setdefault(name, kernel)
         return self._kernels[name]
 
@@ -112,7 +113,7 @@ class Program:
     def variable(self, name: str, device: Device | str | None = None) -> Array:
         """A `__device__` or `__constant__` global. Each device has its own."""
         builds = self._open(name)
-        chosen = self._device if device is None else builds.context._member(device)
+        chosen = self._device if device is None else member_of(builds.owner, device)
         variables = builds.get(chosen)[1].variables
         if name not in variables:
             known = ", ".join(variables) or "none"
@@ -121,9 +122,12 @@ class Program:
 
     def close(self) -> None:
         """Refuses further launches. Queued work, graphs and variables keep what they need."""
+        space = None if self._builds is None else self._builds.owner.space
         self._builds = None
         for kernel in self._kernels.values():
-            kernel._close()
+            close_kernel(kernel)
+        if space is not None:
+            space.give_back()
 
     def __enter__(self) -> Self:
         return self

@@ -1,59 +1,73 @@
 """Imported memory, whose ranges may repeat and overlap.
 
-Each import is a block of its own, with its own keeper and its own right to write. Blocks that
-overlap form a group and share one list of accesses, so commands on them are ordered as they
-are on slices of one array. Every method needs the lock.
+Each import is a chunk of its own, with its own keeper and its own right to write. Chunks that
+overlap form a group and share one ledger, so commands on them are ordered as they are on slices
+of one array. Every method needs the section.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..streams.needs import no_needs
 from ..support.intervals import IntervalMap
-from .block import LIVE, Block, token
+from .chunk import LIVE, Chunk
+from .ledger import Ledger
 
 
 @dataclass(slots=True, eq=False)
 class _Group:
     start: int
-    aliases: list[Block]  # a token that keeps the accesses, then the blocks still in use
-    count: int  # dropped blocks included, until their work has finished
+    ledger: Ledger
+    chunks: set[Chunk]  # dropped ones included, until their work has finished
 
 
 class Imports:
     def __init__(self) -> None:
-        self._groups: IntervalMap[_Group] = IntervalMap()
-        self.blocks: set[Block] = set()
+        self.groups: IntervalMap[_Group] = IntervalMap()
+        self.chunks: set[Chunk] = set()
 
-    def add(self, block: Block) -> None:
-        start, end = block.address, block.end
-        group = _Group(start, [token(), block], 1)
-        for low, high, old in self._groups.overlapping(start, end):
-            self._groups.remove(low)
+    def add(self, chunk: Chunk, ledger: Ledger) -> None:
+        """`ledger` is the chunk's own, and empty."""
+        start, end = chunk.address, chunk.end
+        found = self.groups.overlapping(start, end)
+        group = found[0][2] if found else _Group(start, ledger, set())
+        for low, high, old in found:
+            self.groups.remove(low)
             start, end = min(start, low), max(end, high)
-            block.accesses += old.aliases[0].accesses
-            group.aliases += [alias for alias in old.aliases if alias.state == LIVE]
-            group.count += old.count
-        for alias in group.aliases:
-            alias.accesses = block.accesses
-            alias.slab.aliases = group.aliases
+            if old is not group:
+                _join(group, old)
+        chunk.ledger = group.ledger
         group.start = start
-        self._groups.add(start, end, group)
-        self.blocks.add(block)
+        group.chunks.add(chunk)
+        self.groups.add(start, end, group)
+        self.chunks.add(chunk)
 
-    def remove(self, block: Block) -> None:
-        group = self._groups.find(block.address)
+    def remove(self, chunk: Chunk) -> None:
+        group = self.groups.find(chunk.address)
         assert group is not None
-        if block in group.aliases:
-            group.aliases.remove(block)
-        self.blocks.remove(block)
-        group.count -= 1
-        if not group.count:
-            self._groups.remove(group.start)
+        group.chunks.remove(chunk)
+        self.chunks.remove(chunk)
+        if not group.chunks:
+            self.groups.remove(group.start)
 
-    def find(self, address: int) -> Block | None:
+    def find(self, address: int) -> Chunk | None:
         """The largest live import that an address falls in."""
-        group = self._groups.find(address)
-        blocks = [b for b in group.aliases if b.state == LIVE] if group else []
-        holders = (block for block in blocks if block.address <= address < block.end)
-        return max(holders, key=lambda block: block.nbytes, default=None)
+        group = self.groups.find(address)
+        live = [chunk for chunk in group.chunks if chunk.state == LIVE] if group else []
+        holders = (chunk for chunk in live if chunk.address <= address < chunk.end)
+        return max(holders, key=lambda chunk: chunk.nbytes, default=None)
+
+
+def _join(group: _Group, higher: _Group) -> None:
+    ledger, other = group.ledger, higher.ledger
+    ledger.spans += other.spans
+    if other.initialisers is not None:
+        ledger.initialisers = ledger.initialisers or no_needs()
+        ledger.initialisers.merge(other.initialisers)
+    for stream, count in (other.visitors or {}).items():
+        ledger.visitors = ledger.visitors or {}
+        ledger.visitors[stream] = ledger.visitors.get(stream, 0) + count
+    for chunk in higher.chunks:
+        chunk.ledger = ledger
+    group.chunks |= higher.chunks

@@ -1,99 +1,141 @@
-"""Which earlier commands a new one must follow, from the bytes that each reads and writes."""
+"""Which earlier commands a new one must follow. Queues and graphs both ask here."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from typing import Any, Final, final
 
-from ..streams.lane import Lane, Needs, require
-from .block import INITIALISE, Access, Block, Use, token
+from ..streams.needs import Needs, Track, no_needs
+from ..streams.stream import Stream
+from .chunk import Chunk, Use, new_use, token
+from .ledger import BESIDE, INITIALISE, READ, WRITE, Ledger, new_ledger
+from .work import Work
 
-_MAX_ACCESSES = 64  # for one block; older ones are then merged, which only adds order
-
-ONGOING = 2**62
-"""The number of an access by another library, which stands for all that its stream holds."""
+_MOST_SPANS: Final = 64
 
 
+@final
 class History:
-    """The accesses of one context's queued commands. Every method needs the lock."""
+    """The accesses of one context's queued commands, or of one graph's nodes."""
 
-    __slots__ = ("lanes", "outside", "imported", "everything")
+    everything: Chunk
+    """Every command reads this chunk, and an indirect kernel writes it."""
+    _own_ledgers: dict[Any, Ledger] | None  # a graph's; the context's are on the chunks
 
-    def __init__(self, lanes: list[Lane]) -> None:
-        self.lanes = lanes
-        self.outside: list[Lane] = []  # default streams, on which other libraries work
-        self.imported: Iterable[Block] = ()  # other libraries' memory, which no adapter knows
-        self.everything = token()
-        """An indirect kernel writes this block, which stands for all the others."""
+    def __init__(self, graph_of: History | None) -> None:
+        self.everything = token() if graph_of is None else graph_of.everything
+        self._own_ledgers = None if graph_of is None else {}
 
-    def conflicts(self, uses: Iterable[Use], with_visitors: bool = True) -> Needs:
-        """The commands that write what these uses read, or touch what they write."""
-        needs: Needs = {}
-        for block, start, end, mode in uses:
-            if block is self.everything:
-                needs.update((lane, lane.touched) for lane in self.lanes if lane.touched)
-                break
-            for access in block.accesses + self.everything.accesses:
-                is_later = access.number > needs.get(access.lane, 0)
-                if is_later and (mode or access.mode) and access.start < end and start < access.end:
-                    needs[access.lane] = access.number
-        for lane in self.outside:
-            if not with_visitors:
-                needs.pop(lane, None)
-            elif needs.get(lane) == ONGOING:
-                needs[lane] = lane.submitted = lane.submitted + 1
+    def ledger_of(self, chunk: Chunk) -> Ledger:
+        ledger: Ledger | None
+        if self._own_ledgers is None:
+            if chunk.ledger is None:
+                chunk.ledger = new_ledger(_MOST_SPANS)
+            return chunk.ledger
+        key: Any = chunk
+        if chunk.slab.is_import:
+            key = chunk.ledger  # which imports that overlap have in common
+        ledger = self._own_ledgers.get(key)
+        if ledger is None:
+            ledger = self._own_ledgers[key] = new_ledger(0)
+        return ledger
+
+    def add_conflicts(self, needs: Needs, uses: list[Use]) -> None:
+        """Adds the commands that write what these uses read, or touch what they write."""
+        use: Use
+        for use in uses:
+            ledger = self.ledger_of(use.chunk)
+            ledger.conflicts(needs, use.start, use.end, use.mode, False)
+            if ledger.visitors is not None:
+                _add_visitors(needs, ledger)
+        if uses:
+            self.ledger_of(self.everything).conflicts(needs, 0, 1, READ, False)
+
+    def users(self, chunk: Chunk, start: int, end: int, mode: int, with_visitors: bool) -> Needs:
+        """What the host must wait for, before it uses a range. It may leave out later commands."""
+        needs = no_needs()
+        if chunk.ledger is not None:
+            chunk.ledger.conflicts(needs, start, end, mode, True)
+            if with_visitors and chunk.ledger.visitors is not None:
+                _add_visitors(needs, chunk.ledger)
+        if chunk.slab.device is not None and not chunk.slab.is_staging:  # a kernel may reach it
+            self.ledger_of(self.everything).conflicts(needs, 0, 1, READ, True)
         return needs
 
-    def matching(self, blocks: Iterable[Block], start: int, end: int, mode: int) -> Needs:
-        """The commands that use the range, in any of the blocks, with this mode bit."""
-        needs: Needs = {}
-        for block in blocks:
-            for access in block.accesses:
-                if access.mode & mode and access.start < end and start < access.end:
-                    require(needs, access.lane, access.number)
-        return needs
+    def add_initialisers(self, needs: Needs, uses: list[Use]) -> None:
+        """Adds all that an any-order launch follows unasked."""
+        use: Use
+        for use in uses:
+            initialisers = self.ledger_of(use.chunk).initialisers
+            if initialisers is not None:
+                needs.merge(initialisers)
 
-    def initialisers(self, uses: Iterable[Use]) -> Needs:
-        """All that an any-order launch follows unasked."""
-        needs: Needs = {}
-        for block, start, end, _ in uses:
-            if block is self.everything:
-                block_needs = {lane: lane.initialised for lane in self.lanes}
-            else:
-                block_needs = self.matching([block], start, end, INITIALISE)
-            for lane, number in block_needs.items():
-                require(needs, lane, number)
-        return needs
+    def record(self, uses: list[Use], track: Track, number: int, order: int) -> None:
+        use: Use
+        for use in uses:
+            ledger = self.ledger_of(use.chunk)
+            ledger.note(use.start, use.end, use.mode & ~INITIALISE, track, number, order)
+            if use.mode & INITIALISE:
+                _add_initialiser(ledger, track, number)
+                _add_initialiser(self.ledger_of(self.everything), track, number)
+        if uses:
+            everything = self.everything
+            self.ledger_of(everything).note(0, everything.end, READ, track, number, order)
 
-    def record(self, uses: Iterable[Use], lane: Lane, number: int) -> None:
-        for block, start, end, mode in uses:
-            lane.touched = number
-            if mode & INITIALISE:
-                lane.initialised = number
-            for access in block.accesses:
-                is_alike = access.lane is lane and access.mode == mode
-                if is_alike and access.start == start and access.end == end:
-                    access.number = number
-                    break
-            else:
-                add_access(block, lane, number, start, end, mode)
+    def record_write(self, chunk: Chunk, start: int, end: int, stream: Stream, mode: int) -> None:
+        """For the stream's last command, which was not ordered by its bytes."""
+        uses = [new_use(chunk, start, end, WRITE | mode, None)]
+        self.record(uses, stream, stream.submitted, BESIDE)
 
 
-def add_access(block: Block, lane: Lane, number: int, start: int, end: int, mode: int) -> None:
-    # A finished access is kept while its lane has an error, which a read must still raise.
-    kept = [old for old in block.accesses if old.number > old.lane.completed or old.lane.failures]
-    if len(kept) >= _MAX_ACCESSES:
-        kept = _merged(kept[: _MAX_ACCESSES // 2]) + kept[_MAX_ACCESSES // 2 :]
-    block.accesses = (*kept, Access(lane, number, start, end, mode))
-    for alias in block.slab.aliases:
-        alias.accesses = block.accesses
+@final
+class QueueOrder:
+    """The order that a queue adds to that of bytes."""
+
+    history: History
+    in_order: bool
+    fence: Track | None  # with its number, the last command that followed all those before it
+    fence_number: int
+    loose: Needs  # the commands since
+
+    def __init__(self, history: History, in_order: bool) -> None:
+        self.history = history
+        self.in_order = in_order
+        self.fence = None
+        self.fence_number = 0
+        self.loose = no_needs()
+
+    def is_fence(self, work: Work, any_order: bool) -> bool:
+        return not any_order and (self.in_order or work.is_barrier)
+
+    def add_conflicts(self, needs: Needs, work: Work, any_order: bool) -> None:
+        if any_order:
+            return self.history.add_initialisers(needs, work.uses)
+        self.history.add_conflicts(needs, work.uses)
+        if self.is_fence(work, any_order):
+            needs.merge(self.loose)
+
+    def add_fence(self, needs: Needs, any_order: bool) -> None:
+        if not any_order and self.fence is not None:
+            needs.add(self.fence, self.fence_number)
+
+    def record(self, work: Work, track: Track, number: int, any_order: bool, order: int) -> None:
+        self.history.record(work.uses, track, number, BESIDE if any_order else order)
+        if not self.is_fence(work, any_order):
+            return self.loose.add(track, number)
+        self.fence = track
+        self.fence_number = number
+        if self.loose.points:
+            self.loose.clear()
 
 
-def _merged(accesses: list[Access]) -> list[Access]:
-    hulls: dict[object, Access] = {}
-    for access in accesses:
-        key = access if access.number == ONGOING else (access.lane, access.mode)
-        hull = hulls.setdefault(key, access)
-        hull.number = max(hull.number, access.number)
-        hull.start = min(hull.start, access.start)
-        hull.end = max(hull.end, access.end)
-    return list(hulls.values())
+def _add_visitors(needs: Needs, ledger: Ledger) -> None:
+    """A visitor may have queued anything by now."""
+    stream: Stream
+    for stream in ledger.visitors or ():
+        needs.add(stream, stream.add_command(None))
+
+
+def _add_initialiser(ledger: Ledger, track: Track, number: int) -> None:
+    if ledger.initialisers is None:
+        ledger.initialisers = no_needs()
+    ledger.initialisers.add(track, number)

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Final, final
 
 from ..device import Device
-from ..support.dtypes import DType
-from .block import UNUSED, Block, SizeClass, Slab
+from .chunk import UNUSED, Chunk, SizeClass, Slab
 
 SLAB_BYTES = 2 << 20
-_SMALLEST_BLOCK = 64  # a cache line, and enough alignment for any vector type
-PAGE = 4096
-_MAX_LAYOUTS = 1024
-_STEPS_END = 64 << 20  # above it, sizes go up by whole slabs
+PAGE: Final = 4096
+_SMALLEST_CHUNK: Final = 64  # a cache line, and enough alignment for any vector type
+_STEPS_END: Final = 64 << 20  # above it, sizes go up by whole slabs
 
 PRIVATE_PAGES = 1024
 """Small managed allocations get a page each up to this many, and share pages after that.
@@ -25,108 +20,97 @@ programs that could not afford a page for each allocation.
 """
 
 
-@dataclass(slots=True, eq=False)
-class Layout:
-    """A request that was checked before, so that the native path can repeat it."""
-
-    dtype_argument: Any
-    shape: tuple[int, ...]
-    dtype: DType
-    nbytes: int
-    size_class: SizeClass
-
-
+@final
 class Pool:
-    """Every method needs the lock."""
+    """Every method needs the section."""
 
-    __slots__ = ("kind", "device", "classes", "layouts", "dropped", "_page_size", "_granularity")
+    kind: str
+    device: Device
+    classes: dict[int, SizeClass]
+    _page_size: int  # 0 unless the pages migrate
+    _granularity: int
 
-    def __init__(
-        self, kind: str, device: Device, dropped: deque[Block], page_size: int, granularity: int
-    ) -> None:
+    def __init__(self, kind: str, device: Device, page_size: int, granularity: int) -> None:
         self.kind = kind
         self.device = device
-        self.classes: dict[int, SizeClass] = {}
-        self.layouts: dict[Any, list[Layout]] = {}  # by the shape argument
-        self.dropped = dropped
-        self._page_size = page_size  # 0 unless the pages migrate
+        self.classes = {}
+        self._page_size = page_size
         self._granularity = granularity
 
     def class_for(self, nbytes: int) -> SizeClass:
-        size = _block_size(nbytes, self._page_size or PAGE)
+        size = chunk_size(nbytes, self._page_size or PAGE)
         if size < self._page_size:
             private = self._class(self._page_size)
-            if private.unused or private.block_count < PRIVATE_PAGES:
+            if private.unused or private.chunk_count < PRIVATE_PAGES:
                 return private
         return self._class(size)
 
-    def remember(
-        self, shape: Any, dtype: Any, extents: tuple[int, ...], element: DType, nbytes: int
-    ) -> tuple[tuple[int, ...], DType, int]:
-        """Notes a checked request for the native path. Repeats share one shape tuple."""
-        is_plain = type(shape) is int or (type(shape) is tuple and shape == extents)
-        if not is_plain or isinstance(dtype, (list, tuple, dict)):  # these may change
-            return extents, element, nbytes
-        key = shape if type(shape) is int else extents
-        known = self.layouts.get(key, [])
-        for layout in known:
-            if layout.dtype_argument is dtype and layout.dtype is element:
-                return layout.shape, element, nbytes
-        if len(self.layouts) >= _MAX_LAYOUTS:
-            self.layouts.clear()
-        if nbytes:
-            layout = Layout(dtype, extents, element, nbytes, self.class_for(nbytes))
-            self.layouts[key] = [layout, *known[:7]]
-        return extents, element, nbytes
-
-    def carve(self, size_class: SizeClass) -> Block | None:
-        """A block that was never used, from the class's newest slab."""
+    def carve(self, size_class: SizeClass) -> Chunk | None:
+        """A chunk that was never used, from the class's newest slab."""
+        slab: Slab
         if not size_class.slabs:
             return None
         slab = size_class.slabs[-1]
-        offset = len(slab.blocks) * slab.block_size
-        if offset + slab.block_size > slab.nbytes:
+        offset = len(slab.chunks) * slab.chunk_size
+        if offset + slab.chunk_size > slab.nbytes:
             return None
-        slab.blocks.append(Block(slab, slab.address + offset))
-        size_class.block_count += 1
-        return slab.blocks[-1]
+        chunk = Chunk(slab, slab.address + offset)
+        slab.chunks.append(chunk)
+        size_class.chunk_count += 1
+        return chunk
 
     def plan_slab(self, size_class: SizeClass) -> Slab:
         """A slab with no memory yet."""
-        size = size_class.block_size
+        size = size_class.chunk_size
         nbytes = size * max(max(SLAB_BYTES, 8 * self._page_size) // size, 1)
-        nbytes += -nbytes % self._granularity
-        home = self.device if self.kind == "device" else None
-        return Slab(0, nbytes, size, self.kind, self.device, self.dropped, size_class, home=home)
+        slab = Slab(nbytes + -nbytes % self._granularity, size, self.kind, self.device)
+        slab.size_class = size_class
+        return slab
 
     def unused_bytes(self) -> int:
-        return sum(len(each.unused) * each.block_size for each in self.classes.values())
+        each: SizeClass
+        nbytes = 0
+        for each in self.classes.values():
+            nbytes += len(each.unused) * each.chunk_size
+        return nbytes
 
-    def blocks_in_use(self) -> int:
-        return sum(each.block_count - len(each.unused) for each in self.classes.values())
-
-    def trim(self, destroy: Callable[[Slab], None]) -> int:
-        """Destroys the slabs of which nothing is used, and counts their bytes."""
-        released = 0
+    def take_unused_slabs(self) -> list[Slab]:
+        """Gives up the slabs of which nothing is used."""
+        size_class: SizeClass
+        slab: Slab
+        chunk: Chunk
+        taken: list[Slab] = []
         for size_class in self.classes.values():
-            for slab in {block.slab for block in size_class.unused}:
-                if all(block.state == UNUSED for block in slab.blocks):
-                    size_class.slabs.remove(slab)
-                    size_class.block_count -= len(slab.blocks)
-                    size_class.unused[:] = [b for b in size_class.unused if b.slab is not slab]
-                    destroy(slab)
-                    released += slab.nbytes
-        return released
+            if size_class.unused:
+                unused = {slab for slab in size_class.slabs if not is_in_use(slab)}
+                size_class.slabs = [slab for slab in size_class.slabs if slab not in unused]
+                kept = [chunk for chunk in size_class.unused if chunk.slab not in unused]
+                size_class.chunk_count -= len(size_class.unused) - len(kept)
+                size_class.unused = kept
+                taken += unused
+        return taken
 
     def _class(self, size: int) -> SizeClass:
-        if size not in self.classes:
-            self.classes[size] = SizeClass(size)
-        return self.classes[size]
+        size_class: SizeClass | None = self.classes.get(size)
+        if size_class is None:
+            size_class = self.classes[size] = SizeClass(size)
+        return size_class
 
 
-def _block_size(nbytes: int, page: int) -> int:
+def is_in_use(slab: Slab) -> bool:
+    chunk: Chunk
+    for chunk in slab.chunks:
+        if chunk.state != UNUSED:
+            return True
+    return False
+
+
+def chunk_size(nbytes: int, page: int) -> int:
     """Powers of two up to a page, then eight steps to each doubling."""
+    power: int = _SMALLEST_CHUNK
+    while power < nbytes and power <= _STEPS_END:
+        power *= 2
     if nbytes <= page:
-        return max(1 << (nbytes - 1).bit_length(), _SMALLEST_BLOCK)
-    step = SLAB_BYTES if nbytes > _STEPS_END else max(1 << (nbytes - 1).bit_length() - 4, page)
+        return power
+    step: int = SLAB_BYTES if nbytes > _STEPS_END else max(power >> 4, page)
     return nbytes + -nbytes % step

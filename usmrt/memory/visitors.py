@@ -1,86 +1,86 @@
-"""Other libraries that hold an array of ours, or whose array we hold, on a GPU.
+"""Other libraries that have an array of ours, or whose array we have, on a GPU.
 
 Such a visitor queues work that usmrt never sees. The one stream that can be followed safely is
-the device's default stream: DLPack leaves a consumer free to destroy any other. So a visit is
-an ONGOING access by the default stream's lane, and the rules that order queues do the rest:
-commands, host access and reuse of the memory all wait for what that stream holds by then.
+the device's default stream: DLPack leaves a consumer free to destroy any other. So a visit puts
+that stream in the memory's ledger, and the rules that order queues do the rest: commands, host
+access and reuse of the memory all wait for what it holds by then.
 
-Every method needs the lock.
+Every method needs the section.
 """
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import deque
 
 from ..device import Device
-from ..streams.lane import Lane
-from .block import INITIALISE, WRITE, Access, Block, Use
-from .ordering import ONGOING, add_access
+from ..streams.foreign import DEFAULT_STREAM, ForeignStreams
+from ..streams.stream import Stream
+from .chunk import Chunk, Use
+from .ledger import INITIALISE, WRITE
 from .residency.base import Residency
-
-DEFAULT_STREAM = 0
 
 
 class Visitors:
-    def __init__(self, residency: Residency) -> None:
-        self.left: deque[Block] = deque()  # finalisers append, without the lock
+    def __init__(self, residency: Residency, foreign: ForeignStreams) -> None:
+        self.left: deque[Chunk] = deque()  # finalisers append, without the lock
+        self.counts: dict[Chunk, int] = {}
         self._residency = residency
         self._history = residency.history
-        self._counts: Counter[Block] = Counter()
-        self._accesses: dict[Block, Access] = {}
-        self._arrivals: dict[Device, Lane] = {}
+        self._foreign = foreign
+        self._arrivals: dict[Device, Stream] = {}
 
-    def arrivals(self, device: Device) -> Lane:
-        """The lane that producers are asked to order their work before."""
+    def arrivals(self, device: Device) -> Stream:
+        """The stream that producers are asked to order their work before."""
         if device not in self._arrivals:
-            self._arrivals[device] = self._residency.timeline.lend_lane(device)
+            stream = self._arrivals[device] = self._residency.timeline.take_stream(device)
+            stream.is_shared = True
         return self._arrivals[device]
 
     def note_arrival(self, device: Device, use: Use) -> None:
-        """Every command on these bytes, even an any-order one, follows the lane as it is now."""
-        lane = self.arrivals(device)
-        lane.submitted += 1
-        self._history.record([(*use[:3], WRITE | INITIALISE)], lane, lane.submitted)
-        lane.mark()
+        """Every command on these bytes, even an any-order one, follows the stream as it is now."""
+        stream = self.arrivals(device)
+        stream.add_command(None)
+        self._history.record_write(use.chunk, use.start, use.end, stream, INITIALISE)
+        stream.mark()
+        stream.tidy()
 
-    def begin(self, block: Block) -> None:
-        """The visit lasts until the block is appended to `left`, or is recycled."""
-        self.tidy()  # `left` may name this block's last allocation
-        self._counts[block] += 1
-        if self._counts[block] == 1:
-            lane = self._default_lane(block)
-            add_access(block, lane, ONGOING, block.address, block.end, WRITE)
-            lane.touched = ONGOING
-            self._accesses[block] = block.accesses[-1]
-            self._residency.begin_visit(block)
+    def begin(self, chunk: Chunk) -> None:
+        """The visit lasts until the chunk is appended to `left`, or is recycled."""
+        self.counts[chunk] = self.counts.get(chunk, 0) + 1
+        if self.counts[chunk] == 1:
+            self._count(chunk, 1)
+            self._residency.begin_visit(chunk)
 
     def tidy(self) -> None:
-        """Ends the visits of those who have left."""
+        """Ends the visits of those who have left. It may wait."""
         while self.left:
-            block = self.left.popleft()
-            if self._counts[block] > 1:
-                self._counts[block] -= 1
-            elif block in self._counts:
-                self._close_access(block)
-                self._residency.end_visit(block)
-                self._residency.forget_visit(block)
+            chunk = self.left[0]
+            if self.counts.get(chunk) == 1:
+                stream = self._foreign.find(chunk.slab.device, DEFAULT_STREAM, True)
+                stream.add_command(None)
+                self._history.record_write(chunk, chunk.address, chunk.end, stream, WRITE)
+                self._residency.end_visit(chunk)
+            if self.left and self.left[0] is chunk:  # unless another thread has seen to it
+                self.left.popleft()
+                if self.counts.get(chunk, 0) > 1:
+                    self.counts[chunk] -= 1
+                else:
+                    self._close(chunk)
 
-    def forget(self, block: Block) -> None:
-        """The block's allocation is over."""
-        if block in self._counts:
-            self._close_access(block)
-            self._residency.forget_visit(block)
+    def forget(self, chunk: Chunk) -> None:
+        """The chunk's allocation is over."""
+        while chunk in self.left:
+            self.left.remove(chunk)
+        self._close(chunk)
 
-    def _close_access(self, block: Block) -> None:
-        del self._counts[block]
-        access = self._accesses.pop(block)
-        access.number = access.lane.submitted = access.lane.submitted + 1
-        if not self._counts:
-            for lane in self._history.outside:
-                lane.touched = lane.submitted
+    def _close(self, chunk: Chunk) -> None:
+        if self.counts.pop(chunk, 0):
+            self._count(chunk, -1)
+            self._residency.forget_visit(chunk)
 
-    def _default_lane(self, block: Block) -> Lane:
-        device, known = block.slab.device, self._history.outside
-        if not any(lane.device is device for lane in known):
-            known.append(self._residency.timeline.lend_lane(device, DEFAULT_STREAM))
-        return next(lane for lane in known if lane.device is device)
+    def _count(self, chunk: Chunk, change: int) -> None:
+        stream = self._foreign.find(chunk.slab.device, DEFAULT_STREAM, True)
+        for ledger in map(self._history.ledger_of, (chunk, self._history.everything)):
+            visitors = ledger.visitors or {}
+            visitors[stream] = visitors.get(stream, 0) + change
+            ledger.visitors = {each: count for each, count in visitors.items() if count} or None

@@ -7,94 +7,102 @@ a second, and the anchors are chained.
 
 from __future__ import annotations
 
-import functools
 import threading
-import time
+from time import monotonic_ns
+from typing import Any, Final, final
 
 from ..adapter import Adapter
+from ..support.markers import short_lived
+from .driver import Command, Driver, DriverEvent, EventPool
 
-_ANCHOR_LIFE_NS = 1_000_000_000
-
-
-class DriverEvent:
-    """A driver event on loan. It goes back to its pool when nothing refers to it."""
-
-    __slots__ = ("handle", "_spare")
-
-    def __init__(self, handle: int, spare: list[int]) -> None:
-        self.handle = handle
-        self._spare = spare
-
-    def __del__(self) -> None:
-        self._spare.append(self.handle)
+_ANCHOR_LIFE_NS: Final = 1_000_000_000
 
 
-class EventPool:
-    def __init__(self, adapter: Adapter, device: int, timed: bool) -> None:
-        self._adapter, self._device, self._timed = adapter, device, timed
-        self._spare: list[int] = []
-
-    def record(self, stream: int) -> DriverEvent:
-        try:
-            handle = self._spare.pop()
-        except IndexError:
-            handle = self._adapter.create_event(self._device, self._timed)
-        event = DriverEvent(handle, self._spare)
-        self._adapter.record_event(self._device, stream, handle)
-        return event
-
-    def destroy_spare(self) -> None:
-        while self._spare:
-            self._adapter.destroy_event(self._device, self._spare.pop())
-
-
+@final
+@short_lived
 class Stamp:
     """A point in a stream. `ns` may be read once its event has finished."""
 
-    __slots__ = ("event", "_clock", "_anchor", "_anchor_ns")
-
-    def __init__(self, clock: Clock, event: DriverEvent, anchor: DriverEvent, ns: int) -> None:
-        self.event, self._clock, self._anchor, self._anchor_ns = event, clock, anchor, ns
+    event: DriverEvent
+    driver: Driver
+    anchor: DriverEvent
+    anchor_ns: int
 
     @property
     def ns(self) -> int:
-        adapter, device = self._clock.adapter, self._clock.device
-        return self._anchor_ns + adapter.elapsed_ns(device, self._anchor.handle, self.event.handle)
+        adapter, device = self.driver.python(), self.driver.index
+        return self.anchor_ns + adapter.elapsed_ns(device, self.anchor.handle, self.event.handle)
 
 
+@final
 class Clock:
     """Starts at the host's monotonic time, so that devices roughly agree."""
 
+    _driver: Driver
+    _events: EventPool
+    _stream: int
+    _lock: Any
+    _anchor: tuple[DriverEvent, int]  # one value, since stamps read it without the lock
+    _anchored_at: int
+    _next_anchor: Stamp | None
+
     def __init__(self, adapter: Adapter, device: int) -> None:
-        self.adapter, self.device = adapter, device
-        self._lock = threading.Lock()
-        self._events = EventPool(adapter, device, timed=True)
+        self._driver = Driver(adapter, device)
+        self._events = EventPool(self._driver, True)
         self._stream = adapter.create_stream(device)
-        self._anchor = self._events.record(self._stream)
-        while not adapter.wait_event(device, self._anchor.handle, 0.05):
+        self._lock = threading.Lock()
+        anchor = self._events.record(self._stream)
+        while not self._driver.wait_event(anchor.handle, 0.05, 0.0):
             pass
-        self._anchor_ns = self._anchored_at = time.monotonic_ns()
-        self._next_anchor: DriverEvent | None = None
+        self._anchored_at = monotonic_ns()
+        self._anchor = (anchor, self._anchored_at)
+        self._next_anchor = None
 
     def stamp(self, stream: int) -> Stamp:
-        with self._lock:
-            if time.monotonic_ns() - self._anchored_at > _ANCHOR_LIFE_NS:
+        now: int = monotonic_ns()
+        if now - self._anchored_at > _ANCHOR_LIFE_NS:
+            with self._lock:
                 self._move_anchor()
-            return Stamp(self, self._events.record(stream), self._anchor, self._anchor_ns)
+        return self._stamp(stream)
+
+    def _stamp(self, stream: int) -> Stamp:
+        stamp: Stamp = Stamp.__new__(Stamp)
+        stamp.driver = self._driver
+        stamp.anchor, stamp.anchor_ns = self._anchor
+        stamp.event = self._events.record(stream)
+        return stamp
 
     def _move_anchor(self) -> None:
-        anchor = self._next_anchor = self._next_anchor or self._events.record(self._stream)
+        if self._next_anchor is None:
+            self._next_anchor = self._stamp(self._stream)
+        stamp = self._next_anchor
         # The clock's stream is idle, but it may share a hardware queue with one that is not.
-        if self.adapter.wait_event(self.device, anchor.handle, 0.0002):
-            self._anchor_ns = Stamp(self, anchor, self._anchor, self._anchor_ns).ns
-            self._anchor, self._next_anchor = anchor, None
-            self._anchored_at = time.monotonic_ns()
+        if self._driver.wait_event(stamp.event.handle, 0.0002, 0.0):
+            self._anchor = (stamp.event, stamp.ns)
+            self._next_anchor = None
+            self._anchored_at = monotonic_ns()
 
 
-_creation = threading.Lock()
-_clocks = functools.cache(Clock)
+@final
+@short_lived
+class TakeStamp(Command):
+    _clock: Clock
+    _stamps: list[Stamp]
+
+    def __init__(self, clock: Any, stamps: list[Stamp]) -> None:
+        self._clock = clock
+        self._stamps = stamps
+
+    def issue(self, driver: Driver, stream: int) -> None:
+        self._stamps.append(self._clock.stamp(stream))
+
+
+_creation = threading.RLock()
+_clocks: dict[tuple[Adapter, int], Clock] = {}
 
 
 def clock_of(adapter: Adapter, device: int) -> Clock:
     with _creation:
-        return _clocks(adapter, device)
+        if (adapter, device) not in _clocks:
+            _clocks[adapter, device] = Clock(adapter, device)
+        return _clocks[adapter, device]

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
-from typing import Any
+from threading import get_ident
+from typing import Any, Final, final
 
+from ..device import Device
 from ..errors import ArgumentError, DeviceError
-from ..memory.visitors import DEFAULT_STREAM
-from ..runtime import Runtime
 from ..support.dtypes import brief
-from .event import Event
-from .lane import Lane
+from .driver import Command, Driver, EventPool
+from .stream import Stream
+from .timeline import Timeline
 
-LEGACY_STREAM = 1  # CUDA's other name for the default stream, which DLPack and CuPy use
-PER_THREAD_STREAM = 2  # to CUDA and HIP alike, the calling thread's own
+DEFAULT_STREAM: Final = 0
+LEGACY_STREAM: Final = 1  # CUDA's other name for the default stream, which DLPack and CuPy use
+PER_THREAD_STREAM: Final = 2  # to CUDA and HIP alike, the calling thread's own
+
+_MOST_KNOWN: Final = 64  # beyond it, those with nothing queued are forgotten
 
 
 def handle_of(stream: Any) -> int:
@@ -27,57 +30,83 @@ def handle_of(stream: Any) -> int:
         handle = answer[1]
     elif hasattr(stream, "synchronize"):
         handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", None))
-    if isinstance(handle, bool) or not isinstance(handle, int) or not 0 <= handle < 2**64:
+    if isinstance(handle, bool) or not isinstance(handle, int) or not 0 <= handle < 2**63:
         raise ArgumentError(
             f"a stream is an integer handle or an object with __cuda_stream__, not {brief(stream)}"
         )
     return DEFAULT_STREAM if handle == LEGACY_STREAM else handle
 
 
-def hold(runtime: Runtime, queue: object, lane: Lane, stream: Any) -> None:
-    """Keeps a wrapped stream's object alive until its queue is gone and its work is done."""
-    with runtime.lock:
+@final
+class ForeignStreams:
+    """Every method needs the section."""
+
+    _timeline: Timeline
+    _known: dict[tuple[Device, int, bool, int | None], Stream]
+    _wrapped: list[tuple[Any, Stream, object]]
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._known = {}
+        self._wrapped = []
+
+    def find(self, device: Device, handle: int, is_observed: bool) -> Stream:
+        """A stream to follow, or else one to put launches on."""
+        key = (device, handle, is_observed, get_ident() if handle == PER_THREAD_STREAM else None)
+        stream: Stream | None = self._known.get(key)
+        if stream is None:
+            if len(self._known) % _MOST_KNOWN == _MOST_KNOWN - 1:
+                self._forget_finished()
+            stream = self._timeline.wrap_stream(device, handle)
+            stream.is_observed = is_observed
+            self._known[key] = stream
+        return stream
+
+    def wrap(self, device: Device, handle: int, queue: object, keeper: object) -> Stream:
+        """A queue's stream. `keeper` lives until the queue is gone and its work is done."""
+        old: Stream
+        stream = self._timeline.wrap_stream(device, handle)
         try:
-            if lane.stream == PER_THREAD_STREAM:  # a queue is used from other threads, usmrt's too
+            if handle == PER_THREAD_STREAM:  # a queue is used from other threads, usmrt's too
                 raise DeviceError("the per-thread default stream is another on each thread")
-            lane.events.record(lane.stream)
+            if not stream.driver.is_capturing(handle):
+                stream.events.record(handle)
         except DeviceError as error:
-            runtime.timeline.lanes.remove(lane)
-            problem = f"{lane.stream:#x} is no stream of {lane.device.selector}: {error}"
+            del self._timeline.streams[stream]
+            problem = f"{handle:#x} is no stream of {device.selector}: {error}"
             raise ArgumentError(problem) from None
-        kept = [(weakref.ref(queue), lane, stream)]
-        for entry in runtime.wrapped_streams:
-            owner, old, _ = entry
-            if owner() is None and old.poll(old.submitted) and not old.failures:
-                runtime.timeline.lanes.remove(old)
+        kept = [(weakref.ref(queue), stream, keeper)]
+        for entry in self._wrapped:
+            old = entry[1]
+            if entry[0]() is None and self._is_finished(old):
+                self._timeline.streams.pop(old, None)
+                self._timeline.section.discard(entry)
             else:
                 kept.append(entry)
-        runtime.wrapped_streams = kept
+        self._wrapped = kept
+        return stream
+
+    def _forget_finished(self) -> None:
+        stream: Stream
+        for key, stream in list(self._known.items()):
+            if stream.handle != DEFAULT_STREAM and self._is_finished(stream):
+                del self._known[key], self._timeline.streams[stream]
+
+    def _is_finished(self, stream: Stream) -> bool:
+        return stream.poll(stream.submitted) and stream.failures is None
 
 
-def current_stream_of(array: Any) -> int | None:
-    """Where an array's library will queue its next work, if it says."""
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(array, torch.Tensor):
-        return int(torch.cuda.current_stream(array.device).cuda_stream)
-    try:
-        stream = array.__cuda_array_interface__.get("stream")
-    except Exception:  # such as a dtype that the interface cannot spell
-        return None
-    return None if stream is None else handle_of(stream)
+@final
+class Precede(Command):
+    """Makes another library's stream wait for all that one of ours holds."""
 
+    _events: EventPool
+    _other: int
 
-def order_before(stream: int, lane: Lane) -> None:
-    """Makes the lane's later commands wait for what the stream holds now. Needs the lock."""
-    marker = lane.events.record(stream)
-    lane.adapter.stream_wait(lane.index, lane.stream, marker.handle)
+    def __init__(self, events: EventPool, other: int) -> None:
+        self._events = events
+        self._other = other
 
-
-def order_after(event: Event, stream: int | None) -> None:
-    """Makes the stream's later work wait for a command. With no stream, the host waits."""
-    lane = event._lane
-    with lane.lock:
-        if stream is not None and event._number <= lane.issued:
-            lane.precede(stream)
-            return
-    event.wait()  # a command behind a host task has no driver event yet
+    def issue(self, driver: Driver, stream: int) -> None:
+        marker = self._events.record(stream)
+        driver.stream_wait(self._other, marker.handle)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -13,36 +12,41 @@ class IntervalMap(Generic[T]):
     """Disjoint intervals, each with a value, found from any address inside them."""
 
     def __init__(self) -> None:
-        from sortedcontainers import SortedDict  # late: slow to import
-
-        self._entries: SortedDict[int, tuple[int, T]] = SortedDict()
+        self._starts: list[int] = []
+        self._entries: list[tuple[int, int, T]] = []
 
     def add(self, start: int, end: int, value: T) -> None:
-        if end <= start or self.overlapping(start, end):
+        if end <= start or self.overlaps(start, end):
             raise ValueError(f"[{start:#x}, {end:#x}) is empty or overlaps another interval")
-        self._entries[start] = (end, value)
+        place = bisect_left(self._starts, start)
+        self._starts.insert(place, start)
+        self._entries.insert(place, (start, end, value))
 
     def remove(self, start: int) -> None:
-        del self._entries[start]
+        place = bisect_left(self._starts, start)
+        if self._starts[place : place + 1] != [start]:
+            raise KeyError(start)
+        del self._starts[place], self._entries[place]
 
     def find(self, address: int) -> T | None:
-        for start in self._entries.irange(maximum=address, reverse=True):
-            end, value = self._entries[start]
-            return value if address < end else None
+        place = bisect_right(self._starts, address)
+        if place and address < self._entries[place - 1][1]:
+            return self._entries[place - 1][2]
         return None
+
+    def overlaps(self, start: int, end: int) -> bool:
+        place = bisect_left(self._starts, end)
+        return place > 0 and start < self._entries[place - 1][1]
 
     def overlapping(self, start: int, end: int) -> list[tuple[int, int, T]]:
         """The intervals that share an address with this one, in order."""
-        found = []
-        for other_start in self._entries.irange(maximum=end - 1, reverse=True):
-            other_end, value = self._entries[other_start]
-            if other_end <= start:
-                break
-            found.append((other_start, other_end, value))
-        return found[::-1]
+        first, last = bisect_right(self._starts, start), bisect_left(self._starts, end)
+        if first and start < self._entries[first - 1][1]:
+            first -= 1
+        return self._entries[first:last]
 
     def values(self) -> list[T]:
-        return [value for _, value in self._entries.values()]
+        return [entry[2] for entry in self._entries]
 
 
 Ranges = tuple[int, ...]
@@ -62,8 +66,8 @@ def clipped(ranges: Ranges, start: int, end: int) -> Ranges:
     return (start,) * (first % 2) + ranges[first:last] + (end,) * (last % 2)
 
 
-def pairs(ranges: Ranges) -> Iterator[tuple[int, int]]:
-    return zip(ranges[::2], ranges[1::2], strict=True)
+def pairs(ranges: Ranges) -> list[tuple[int, int]]:
+    return [(ranges[at], ranges[at + 1]) for at in range(0, len(ranges), 2)]
 
 
 def _paint(ranges: Ranges, start: int, end: int, inside: bool) -> Ranges:

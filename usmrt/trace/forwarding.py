@@ -8,11 +8,14 @@ from ..adapter import (
     Adapter,
     Advice,
     Command,
+    Copy,
     DeviceInfo,
     Function,
     Launch,
     Memory,
     Mirror,
+    NativeCalls,
+    NativeCopy,
     NativeLaunch,
     NodeCommand,
     Toolchain,
@@ -86,6 +89,27 @@ class Forwarding(Adapter):
 
     def launch_error(self, status: int) -> Exception:
         return self._inner.launch_error(status)
+
+    def native_calls(self, device: int) -> NativeCalls | None:
+        return self._inner.native_calls(device)
+
+    def native_copy(self, device: int, copy: Copy) -> NativeCopy | None:
+        return self._inner.native_copy(device, copy)
+
+    def native_graph(self, device: int, graph: int) -> Sequence[int]:
+        return self._inner.native_graph(device, graph)
+
+    def native_error(self, status: int, call: str, command: Command | None) -> Exception:
+        return self._inner.native_error(status, call, command)
+
+    def is_capturing(self, device: int, stream: int) -> bool:
+        return self._inner.is_capturing(device, stream)
+
+    def prefetch(self, device: int, stream: int, address: int, nbytes: int, to: int) -> None:
+        self._inner.prefetch(device, stream, address, nbytes, to)
+
+    def pin_mirror(self, device: int, mirror: Mirror, offset: int, nbytes: int) -> bool:
+        return self._inner.pin_mirror(device, mirror, offset, nbytes)
 
     def advise(self, device: int, address: int, nbytes: int, advice: Advice) -> None:
         self._inner.advise(device, address, nbytes, advice)

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable
 
-from ..adapter import Adapter, Command, Copy, Mirror, NativeLaunch
+from ..adapter import Adapter, Command, Copy, Mirror, NativeLaunch, Prefetch
 from ..errors import ArgumentError, KernelError
 from ..streams.clock import Clock, clock_of
 from ..support.dtypes import brief
@@ -63,13 +63,22 @@ class TraceLayer(Forwarding):
         return None
 
     def enqueue(self, device: int, stream: int, command: Command) -> None:
+        self._time(device, stream, command, self._inner.enqueue, command)
+
+    def prefetch(self, device: int, stream: int, address: int, nbytes: int, to: int) -> None:
+        command = Prefetch(address, nbytes, to)
+        self._time(device, stream, command, self._inner.prefetch, *command)
+
+    def _time(
+        self, device: int, stream: int, command: Command, issue: Callable[..., None], *rest: object
+    ) -> None:
         if self._is_closed:
-            return self._inner.enqueue(device, stream, command)
+            return issue(device, stream, *rest)
         if device not in self._clocks:
             self._clocks[device] = clock_of(self._inner, device)
         clock = self._clocks[device]
         start = clock.stamp(stream)
-        self._inner.enqueue(device, stream, command)
+        issue(device, stream, *rest)
         end = clock.stamp(stream)
         with self._lock:
             if self._is_closed:

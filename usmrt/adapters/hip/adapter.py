@@ -24,8 +24,11 @@ from ...adapter import (
     Launch,
     Memory,
     Mirror,
+    NativeCalls,
+    NativeCopy,
     NativeLaunch,
     NodeCommand,
+    Prefetch,
     Toolchain,
 )
 from ...errors import (
@@ -36,7 +39,7 @@ from ...errors import (
     PointerError,
     UnknownNameError,
 )
-from . import commands, devices, host_memory, mirrors
+from . import commands, devices, host_memory, mirrors, native
 from .api import Attribute, Constant, MemoryAdvice, Status
 from .copy_kernel import CopyKernel
 from .driver import Driver
@@ -78,6 +81,7 @@ class HipAdapter(Adapter):
         )
         self._driver_addresses: dict[int, int] = {}  # of allocations that `allocate` aligned
         self._module_code: dict[int, bytes] = {}  # AMD's runtime reads it after loading
+        self._pinned_offsets: dict[Mirror, list[int]] = {}
         self._graphs: dict[int, Graph] = {}
         self._graph_numbers = itertools.count(1)
         self._copy_kernel = CopyKernel(self)
@@ -171,6 +175,13 @@ class HipAdapter(Adapter):
         self._require(device, MIRRORED_MEMORY)
         return mirrors.create(self._driver, device, nbytes)
 
+    def pin_mirror(self, device: int, mirror: Mirror, offset: int, nbytes: int) -> bool:
+        self._require(device, MIRRORED_MEMORY)
+        is_pinned = mirrors.pin(self._driver, device, mirror, offset, nbytes)
+        if is_pinned:
+            self._pinned_offsets.setdefault(mirror, []).append(offset)
+        return is_pinned
+
     def attach_mirror(self, device: int, mirror: Mirror, nbytes: int) -> None:
         self._require(device, MIRRORED_MEMORY)
         mirrors.attach(self._driver, device, mirror, nbytes)
@@ -181,7 +192,7 @@ class HipAdapter(Adapter):
 
     def destroy_mirror(self, device: int, mirror: Mirror, nbytes: int) -> None:
         self._require(device, MIRRORED_MEMORY)
-        mirrors.destroy(self._driver, device, mirror, nbytes)
+        mirrors.destroy(self._driver, device, mirror, nbytes, self._pinned_offsets.pop(mirror, []))
 
     # Streams
 
@@ -220,14 +231,45 @@ class HipAdapter(Adapter):
                     return
                 status = getattr(api, call)(command.address, value, command.repeats, stream)
             else:
-                self._require(device, MANAGED_MEMORY)
-                call = "hipMemPrefetchAsync"
-                status = api.hipMemPrefetchAsync(*command, stream)  # HOST is hipCpuDeviceId
+                return self.prefetch(device, stream, *command)
         except OverflowError:
             raise commands.out_of_range(command) from None
         if status:
             subject = commands.describe(command)
             raise self._driver.error(status, call, subject, commands.refusal(command))
+
+    def prefetch(self, device: int, stream: int, address: int, nbytes: int, to: int) -> None:
+        self._require(device, MANAGED_MEMORY)
+        self._activate(device)
+        try:
+            status = self._api.hipMemPrefetchAsync(address, nbytes, to, stream)
+        except OverflowError:
+            raise commands.out_of_range(Prefetch(address, nbytes, to)) from None
+        if status:
+            raise self.native_error(status, "prefetch", Prefetch(address, nbytes, to))
+
+    def is_capturing(self, device: int, stream: int) -> bool:
+        if not self._api.has("capture"):
+            return False
+        self._activate(device)
+        state = self._api.ffi.new("hipStreamCaptureStatus*")
+        self._driver.call("hipStreamIsCapturing", stream, state, subject=f"stream {stream:#x}")
+        return bool(state[0])
+
+    def native_calls(self, device: int) -> NativeCalls:
+        self._driver.check_device(device)
+        return native.calls(
+            self, self._driver, MANAGED_MEMORY in self._devices[device].capabilities
+        )
+
+    def native_copy(self, device: int, copy: Copy) -> NativeCopy | None:
+        return native.pitched_copy(self._driver, copy, self._max_pitch)
+
+    def native_graph(self, device: int, graph: int) -> Sequence[int]:
+        return self._graph(graph).executables()
+
+    def native_error(self, status: int, call: str, command: Command | None) -> Exception:
+        return native.error(self._driver, status, call, command)
 
     def _copy(self, stream: int, copy: Copy) -> tuple[str, int]:
         """The last call made, and its status."""
@@ -334,7 +376,21 @@ class HipAdapter(Adapter):
             subject += f" with {dynamic_shared} bytes of dynamic shared memory"
             raise self._driver.error(status, "hipFuncSetAttribute", subject)
         need = self._platform.atomics_need(device, self._module_code[module], symbol)
-        return Function(handle, max_block_size, static_shared, need)
+        registers, local_bytes = (
+            self._optional_attribute(handle, attribute)
+            for attribute in (
+                Constant.HIP_FUNC_ATTRIBUTE_NUM_REGS,
+                Constant.HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+            )
+        )
+        return Function(handle, max_block_size, static_shared, need, registers, local_bytes)
+
+    def _optional_attribute(self, function: int, attribute: Constant) -> int:
+        value = self._api.ffi.new("int*")
+        if self._api.hipFuncGetAttribute(value, attribute, function):
+            self._driver.forget_error()
+            return 0
+        return int(value[0])
 
     def variable(self, device: int, module: int, symbol: str) -> tuple[int, int]:
         self._activate(device)

@@ -107,6 +107,8 @@ class Constant(IntEnum):
     hipStreamNonBlocking = 1
     HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0
     HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1
+    HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3
+    HIP_FUNC_ATTRIBUTE_NUM_REGS = 4
 
 
 # Pointers in C. They are declared to cffi as integers, which pass with no conversion.
@@ -133,6 +135,7 @@ ENUMS = (
     "hipMemAllocationGranularity_flags",
     "hipMemcpyKind",
     "hipMemoryAdvise",
+    "hipStreamCaptureStatus",
 )
 
 
@@ -237,6 +240,7 @@ FUNCTIONS = {
     # Streams and events
     "hipStreamCreateWithFlags": Entry("hipStream_t*, unsigned"),
     "hipStreamCreateWithPriority": Entry("hipStream_t*, unsigned, int", "priorities"),
+    "hipStreamIsCapturing": Entry("hipStream_t, hipStreamCaptureStatus*", "capture"),
     "hipStreamDestroy": Entry("hipStream_t"),
     "hipStreamWaitEvent": Entry("hipStream_t, hipEvent_t, unsigned"),
     "hipEventCreateWithFlags": Entry("hipEvent_t*, unsigned"),

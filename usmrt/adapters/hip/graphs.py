@@ -87,6 +87,9 @@ class Graph:
                     subject = f"a graph of {len(self._handles)} nodes"
                     raise driver.error(status, "hipGraphLaunch", subject)
 
+    def executables(self) -> list[int]:
+        return [segment.executable for segment in self._segments]
+
     def update(self, node: int, launch: Launch) -> bool:
         driver = self._driver
         with self._lock:

@@ -2,7 +2,8 @@
 
 The two have separate page tables. The driver reserves a range in both, and leaves the CPU's
 side inaccessible; the host copy is mapped over that placeholder. To the driver the range is
-device memory, so the host copy has a second address, pinned, for copies. That one is never
+device memory, so the host copy has a second address for copies, pinned a piece at a
+time as it is used. That one is never
 remapped, and so keeps the data whatever happens to the first.
 
 A driver may touch the CPU's side of its range when it maps or unmaps device memory, so the
@@ -38,7 +39,6 @@ def create(driver: Driver, device: int, nbytes: int) -> Mirror:
     unit = granularity(driver, device)
     if not 0 < nbytes < 2**63 or nbytes % unit:
         raise AllocationError(f"a mirror's size is a positive multiple of {unit}, not {nbytes}")
-    host_memory.check_pinnable(nbytes)
     subject = f"a mirror of {nbytes} bytes"
     with ExitStack() as undo:
         address = driver.query(
@@ -52,12 +52,18 @@ def create(driver: Driver, device: int, nbytes: int) -> Mirror:
         alias = host_memory.create(nbytes)
         undo.callback(host_memory.unmap, alias, nbytes)
         host_memory.map_again(alias, address, nbytes)
-        driver.call(
-            "hipHostRegister", alias, nbytes, _PIN_FLAGS, subject=subject, refused=AllocationError
-        )
         undo.pop_all()
-    host_memory.prefault(address, nbytes)
     return Mirror(address, alias)
+
+
+def pin(driver: Driver, device: int, mirror: Mirror, offset: int, nbytes: int) -> bool:
+    """False where the driver's pinning is capped, as under WSL2."""
+    host_memory.check_pinnable(nbytes)
+    driver.activate(device)
+    status = driver.api.hipHostRegister(mirror.host_alias + offset, nbytes, _PIN_FLAGS)
+    driver.forget_error()
+    host_memory.prefault(mirror.address + offset, nbytes)
+    return not status
 
 
 def attach(driver: Driver, device: int, mirror: Mirror, nbytes: int) -> None:
@@ -90,8 +96,9 @@ def detach(driver: Driver, device: int, mirror: Mirror, nbytes: int) -> None:
         host_memory.map_again(mirror.host_alias, mirror.address, nbytes)
 
 
-def destroy(driver: Driver, device: int, mirror: Mirror, nbytes: int) -> None:
-    driver.release(device, "hipHostUnregister", mirror.host_alias)
+def destroy(driver: Driver, device: int, mirror: Mirror, nbytes: int, pinned: list[int]) -> None:
+    for offset in pinned:
+        driver.release(device, "hipHostUnregister", mirror.host_alias + offset)
     host_memory.unmap(mirror.host_alias, nbytes)
     _free_range(driver, device, mirror.address, nbytes)
 

@@ -26,7 +26,7 @@ DLDevice = tuple[int, int]
 
 _READ_ONLY, _IS_COPIED = 1, 2
 _BFLOAT = 4
-_DTYPES: dict[tuple[int, int], DType] = {
+DTYPES: dict[tuple[int, int], DType] = {
     (code, size * 8): np.dtype(f"{kind}{size}")
     for code, kind, sizes in (
         (0, "i", (1, 2, 4, 8)),
@@ -37,7 +37,7 @@ _DTYPES: dict[tuple[int, int], DType] = {
     )
     for size in sizes
 }
-_DTYPES[_BFLOAT, 16] = np.dtype(np.uint16, metadata={"usmrt": "bfloat16"})  # NumPy has none
+DTYPES[_BFLOAT, 16] = np.dtype(np.uint16, metadata={"usmrt": "bfloat16"})  # NumPy has none
 _MAX_DIMENSIONS = 32
 
 
@@ -126,7 +126,7 @@ def consume(capsule: object) -> Description:
     if is_versioned and managed.major != VERSION[0]:
         raise ExchangeError(f"DLPack {managed.major}.{managed.minor} is not version 1.x")
     tensor = managed.tensor
-    dtype = _DTYPES.get((tensor.code, tensor.bits))
+    dtype = DTYPES.get((tensor.code, tensor.bits))
     if dtype is None or not tensor.lanes:
         raise ExchangeError(
             f"DLPack type code {tensor.code} with {tensor.bits} bits and {tensor.lanes} lanes has "
@@ -169,14 +169,14 @@ def produce(array: NDArray, device: DLDevice, is_versioned: bool, is_copy: bool)
 
 
 def check_dtype(dtype: DType) -> None:
-    if not _is_bfloat16(dtype) and dtype not in _DTYPES.values():
+    if not _is_bfloat16(dtype) and dtype not in DTYPES.values():
         raise ExchangeError(
             f"DLPack has no type for dtype {dtype}: export one field, or a.view(np.uint8)"
         )
 
 
 def _is_bfloat16(dtype: DType) -> bool:
-    return dtype.name == "bfloat16" or dtype.metadata == _DTYPES[_BFLOAT, 16].metadata
+    return dtype.name == "bfloat16" or dtype.metadata == DTYPES[_BFLOAT, 16].metadata
 
 
 def _open(capsule: object) -> tuple[bytes, Any]:

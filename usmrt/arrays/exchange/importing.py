@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ...device import Device
+from ...device import Device, index_of, info_of
 from ...errors import ArgumentError, Error, ExchangeError, PointerError
-from ...memory.block import WRITE, Allocation, Block
-from ...runtime import Runtime
-from ...streams import foreign as streams
-from ...support.dtypes import brief, checked_dtype, checked_layout
-from ..region import HasRegion, Region, allocate
+from ...memory.chunk import Allocation, Chunk, lone_chunk
+from ...memory.ledger import WRITE
+from ...memory.space import Owner, Space
+from ...streams.foreign import Precede, handle_of
+from ...support.dtypes import brief, checked_dtype
+from ...support.section import shield
+from ..region import HasRegion, Region, allocate, planned, region_of
 from . import capsules
 from .capsules import CPU, CUDA, CUDA_HOST, CUDA_MANAGED, ROCM, ROCM_HOST, Description, DLDevice
 
@@ -34,23 +36,23 @@ def is_on_host(place: DLDevice) -> bool:
     return place[0] == CPU or place[0] in _PINNED
 
 
-def take(context: Any, device: Device, array: Any, is_visit: bool) -> Region:
+def take(owner: Owner, device: Device, array: Any, is_visit: bool) -> Region:
     """Its first use follows the producer's work. A visit follows the default stream from then on.
 
-    Runs the producer's code, so the lock must not be held.
+    Runs the producer's code, so the caller is outside the section.
     """
-    if isinstance(array, HasRegion) and array._region.allocation.context is context:
-        array._region.block()
-        return array._region
-    runtime: Runtime = context._runtime
-    runtime.timeline.check_open()
+    if isinstance(array, HasRegion) and region_of(array).owner() is owner:
+        region_of(array).chunk()
+        return region_of(array)
+    space = owner.space
+    space.timeline.check_open()
     if capsules.is_capsule(array):
         description, claimed = capsules.consume(array), None
     elif hasattr(array, "__dlpack__"):
         claimed = _asked(array, "__dlpack_device__", lambda: tuple(array.__dlpack_device__()))
-        description = _by_dlpack(runtime, device, array, claimed)
+        description = _by_dlpack(space, device, array, claimed)
     elif is_exchangeable(array):
-        description, claimed = _by_cuda_interface(runtime, device, array), None
+        description, claimed = _by_cuda_interface(space, device, array), None
     else:
         raise ArgumentError(
             f"{brief(array)} has neither __dlpack__ nor __cuda_array_interface__; q.asarray(it) "
@@ -59,17 +61,26 @@ def take(context: Any, device: Device, array: Any, is_visit: bool) -> Region:
     # PyTorch says that memory is pinned only when asked: its capsule says "CPU".
     if claimed and claimed[0] in _PINNED and description.device[0] == CPU:
         description.device = (claimed[0], 0)
-    with runtime.lock:
-        runtime.timeline.check_open()
-        return _track(context, device, description, is_visit)
+    region = planned(description.shape, description.dtype)
+    if not region.nbytes:
+        kind = "host" if is_on_host(description.device) else "device"
+        return allocate(region, owner, space.heap.pools[device, kind])
+    with space.section:  # leaving it lets go of the producers' arrays that have been dropped
+        space.timeline.check_open()
+        space.heap.give_back()
+    with space.section:
+        shield()
+        space.timeline.check_open()
+        return _track(owner, device, description, region, is_visit)
 
 
-def _by_dlpack(runtime: Runtime, device: Device, array: Any, claimed: DLDevice) -> Description:
+def _by_dlpack(space: Space, device: Device, array: Any, claimed: DLDevice) -> Description:
     request: dict[str, Any] = {}
     if not is_on_host(claimed):
-        home = _home(runtime, device, claimed)[1]
-        with runtime.lock:
-            request["stream"] = runtime.heap.visitors.arrivals(home).stream
+        home = _home(space, device, claimed)[1]
+        with space.section:
+            shield()
+            request["stream"] = space.heap.visitors.arrivals(home).handle
 
     def export() -> Any:
         try:
@@ -80,9 +91,9 @@ def _by_dlpack(runtime: Runtime, device: Device, array: Any, claimed: DLDevice) 
     return capsules.consume(_asked(array, "__dlpack__", export))
 
 
-def _by_cuda_interface(runtime: Runtime, device: Device, array: Any) -> Description:
+def _by_cuda_interface(space: Space, device: Device, array: Any) -> Description:
     """The interface names no device, so the memory is taken to be on the queue's."""
-    if device._info.dlpack_device_type not in (CUDA, ROCM):
+    if info_of(device).dlpack_device_type not in (CUDA, ROCM):
         raise ExchangeError(f"{brief(array)} is on a GPU, which {device.selector} cannot reach")
     interface = _asked(array, "__cuda_array_interface__", lambda: array.__cuda_array_interface__)
     try:
@@ -98,19 +109,21 @@ def _by_cuda_interface(runtime: Runtime, device: Device, array: Any) -> Descript
             tuple(map(operator.index, interface["shape"])),
             None if strides is None else tuple(map(operator.index, strides)),
             checked_dtype(dtype),
-            (device._info.dlpack_device_type, device._index),
+            (info_of(device).dlpack_device_type, index_of(device)),
             bool(is_read_only),
             keeper=array,
         )
         if (stream := interface.get("stream")) == 0:
             raise ValueError("it names stream 0, which the interface does not allow")
-        stream = None if stream is None else streams.handle_of(stream)
+        stream = None if stream is None else handle_of(stream)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ExchangeError(f"bad __cuda_array_interface__ {brief(interface)}: {cause}") from None
     if stream is not None:
-        with runtime.lock:
-            streams.order_before(stream, runtime.heap.visitors.arrivals(device))
+        with space.section:
+            shield()
+            arrivals = space.heap.visitors.arrivals(device)
+            Precede(arrivals.events, arrivals.handle).issue(arrivals.driver, stream)
     return description
 
 
@@ -123,11 +136,11 @@ def _asked(array: Any, what: str, ask: Any) -> Any:
         raise ExchangeError(f"{what} of the {type(array).__name__} failed: {error}") from error
 
 
-def _home(runtime: Runtime, device: Device, place: DLDevice) -> tuple[str, Device]:
+def _home(space: Space, device: Device, place: DLDevice) -> tuple[str, Device]:
     """The kind that memory in this place has here, and its device."""
-    own_type = device._info.dlpack_device_type
+    own_type = info_of(device).dlpack_device_type
     is_plain = is_on_host(place)
-    if (is_plain and not device._info.is_gpu) or _PINNED.get(place[0]) == own_type:
+    if (is_plain and not info_of(device).is_gpu) or _PINNED.get(place[0]) == own_type:
         return "host", device
     if is_plain:
         raise ExchangeError(
@@ -136,39 +149,36 @@ def _home(runtime: Runtime, device: Device, place: DLDevice) -> tuple[str, Devic
         )
     if place[0] == CUDA_MANAGED and own_type == CUDA:
         return "device", device
-    for member in runtime.devices:
-        if (own_type, member._index) == place:
+    for member in space.timeline.devices:
+        if (own_type, index_of(member)) == place:
             return "device", member
-    members = ", ".join(member.selector for member in runtime.devices)
+    members = ", ".join(member.selector for member in space.timeline.devices)
     raise ExchangeError(
         f"the array is on device {place[1]} of DLPack type {int(place[0])}, and the queue's "
         f"context has only {members}"
     )
 
 
-def _track(context: Any, device: Device, array: Description, is_visit: bool) -> Region:
-    runtime: Runtime = context._runtime
-    heap = runtime.heap
-    shape, dtype, nbytes = checked_layout(array.shape, array.dtype)
-    if not nbytes:
-        kind = "host" if is_on_host(array.device) else "device"
-        return allocate(context, heap.pools[device, kind], shape, dtype, 0)
+def _track(
+    owner: Owner, device: Device, array: Description, region: Region, is_visit: bool
+) -> Region:
+    heap = owner.space.heap
     start, end = _bounds(array)
-    if heap.slabs.overlapping(start, end):
-        allocation = _own_allocation(heap.find(start), array, end)
-        block = allocation.block
+    if heap.slabs.overlaps(start, end):
+        region.allocation = _own_allocation(heap.find(start), array, end)
     else:
-        kind, home = _home(runtime, device, array.device)
-        block = heap.adopt(start, end - start, kind, home, array.keeper, array.is_read_only, True)
-        allocation = Allocation(block, context)
-        allocation.publish()
-        if is_visit and home._info.is_gpu:
-            heap.visitors.begin(block)
-    assert block is not None
-    region = Region(allocation, array.address, shape, array.strides, dtype, nbytes)
+        kind, home = _home(owner.space, device, array.device)
+        chunk = lone_chunk(start, end - start, kind, home)
+        chunk.slab.is_import, chunk.slab.is_read_only = True, array.is_read_only
+        region.allocation = Allocation(chunk, owner)
+        region.allocation.publish()
+        heap.adopt(chunk, array.keeper)
+        if is_visit and info_of(home).is_gpu:
+            heap.visitors.begin(chunk)
+    region.address, region.strides = array.address, array.strides
     region = region.part(region.ghost())  # which drops the strides of a contiguous array
     if not is_on_host(array.device):
-        heap.visitors.note_arrival(_home(runtime, device, array.device)[1], region.use(WRITE))
+        heap.visitors.note_arrival(_home(owner.space, device, array.device)[1], region.use(WRITE))
     return region
 
 
@@ -187,10 +197,10 @@ def _bounds(array: Description) -> tuple[int, int]:
     return start, end
 
 
-def _own_allocation(block: Block | None, array: Description, end: int) -> Allocation:
+def _own_allocation(chunk: Chunk | None, array: Description, end: int) -> Allocation:
     """Memory that this context exported comes back as the allocation that it is."""
-    owner = block.owner() if block and block.owner and end <= block.end else None
-    if owner is None or owner.block is None:
+    allocation = chunk.allocation() if chunk and end <= chunk.end else None
+    if allocation is None or allocation.chunk is None:
         raise PointerError(
             f"the memory at {array.address:#x} is this context's own, but is not within one live "
             "array: it may have been freed"
@@ -200,4 +210,4 @@ def _own_allocation(block: Block | None, array: Description, end: int) -> Alloca
             f"the read-only array at {array.address:#x} is a view of one of this context's "
             "arrays, which cannot be made read-only: use that array"
         )
-    return owner
+    return allocation

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ...compiler import Build, Source, spirv
-from ...device import Device
+from ...device import Device, info_of
 from ...errors import ArgumentError, UnknownNameError
+from ...memory.space import Owner
 from ...support.dtypes import brief
 from .. import binaries
 from ..program import Builds
@@ -17,8 +18,8 @@ from ..program import Builds
 class LoadedBuilds(Builds):
     """One code object, of which each device takes the part that it can run."""
 
-    def __init__(self, context: Any, code: Any, declarations: Source) -> None:
-        super().__init__(context, declarations)
+    def __init__(self, owner: Owner, code: Any, declarations: Source) -> None:
+        super().__init__(owner, declarations)
         self._data = code if isinstance(code, spirv.Selection) else _bytes_of(code)
         if isinstance(self._data, bytes) and spirv.is_spirv(self._data):
             executable = spirv.Executable([spirv.Binary(self._data)])
@@ -38,7 +39,7 @@ class LoadedBuilds(Builds):
 
         from .matching import Matching
 
-        contents = binaries.read(self._data, device._info.architecture)
+        contents = binaries.read(self._data, info_of(device).architecture)
         return Matching(self.source, self.toolchain(device)).build(contents)
 
 

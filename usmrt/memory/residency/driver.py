@@ -7,226 +7,340 @@ this kernel, and nothing can have moved them since.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Final, cast, final
 
-from ...adapter import HOST, Advice, Prefetch
-from ...device import Device
-from ...streams.lane import Lane, Needs, issued_part, require, wait_for
+from ...adapter import HOST, Advice
+from ...device import Device, info_of
+from ...streams.driver import AdapterCall, PageMove
+from ...streams.needs import Needs, Point, no_needs
+from ...streams.stream import Stream, decided_part, stream_of, wait_for
 from ...streams.timeline import Timeline
-from ..block import ATOMIC, WRITE, Block, Placement, Slab, Use, whole
-from ..ordering import History
+from ..chunk import Chunk, Placement, Slab, Use
+from ..ledger import WRITE
 from ..pool import PAGE
-from ..stats import Stats
-from .base import Residency, in_use, unready
+from .base import Policy, Residency, in_use, is_ready
 
-_BULK_BYTES = 64 * 1024  # a smaller host access is cheaper as page faults
+_BULK_BYTES: Final = 64 * 1024  # a smaller host access is cheaper as page faults
+
+_by_address = attrgetter("address")
 
 
+@final
 class Pages(Placement):
-    """Pages that move together: those of one block, or one page that small blocks share."""
+    """Pages that move together: those of one chunk, or one page that small chunks share."""
 
-    __slots__ = ("slab", "address", "nbytes", "blocks", "sent_to", "arrivals", "disturbances")
+    slab: Slab
+    address: int
+    nbytes: int
+    chunks: list[Chunk]
+    sent_to: Device | None  # where some of them may be
+    arrivals: Needs  # prefetches to there that nothing has undone
+    disturbances: Needs  # queued commands that may move them
+    claims: int  # threads that are waiting to touch them from the host
 
     def __init__(self, slab: Slab, address: int) -> None:
-        super().__init__()
+        Placement.__init__(self)
         self.slab = slab
         self.address = address
-        self.nbytes = 0
-        self.blocks: list[Block] = []
-        self.sent_to: Device | None = None  # where some of them may be
-        self.arrivals: Needs = {}  # prefetches to there that nothing has undone
-        self.disturbances: Needs = {}  # queued commands that may move them
+        self.nbytes = self.claims = 0
+        self.chunks = []
+        self.sent_to = None
+        self.arrivals = no_needs()
+        self.disturbances = no_needs()
 
 
 class DriverResidency(Residency):
-    memory = "managed"
+    _absent: dict[Device, set[Pages]]
+    _slabs: set[Slab]
+    _latest_arrivals: Needs
 
-    def __init__(self, timeline: Timeline, history: History, stats: Stats, policy: str) -> None:
-        super().__init__(timeline, history, stats, policy)
-        self.page_size = max(device._info.page_size for device in timeline.devices)
-        history.everything.placement = self.everything
-        self._absent: dict[Device, set[Pages]] = {device: set() for device in timeline.devices}
-        self._latest_arrivals: Needs = {}
-        self._host_lane: Lane | None = None
+    def __init__(self, timeline: Timeline, policy: Policy) -> None:
+        Residency.__init__(self, timeline, policy)
+        self.memory = "managed"
+        self.page_size = max([info_of(device).page_size for device in timeline.devices])
+        self.history.everything.placement = self.everything
+        self._absent = {device: set() for device in timeline.devices}
+        self._slabs = set()
+        self._latest_arrivals = no_needs()
+
+    def create_slab(self, slab: Slab) -> None:
+        Residency.create_slab(self, slab)
+        self._slabs.add(slab)
 
     def destroy_slab(self, slab: Slab) -> None:
+        self._slabs.discard(slab)
         for absent in self._absent.values():
-            absent.difference_update(block.placement for block in slab.blocks)
-        super().destroy_slab(slab)
+            absent.difference_update([chunk.placement for chunk in slab.chunks])
+        Residency.destroy_slab(self, slab)
 
-    def admit(self, block: Block) -> None:
-        if block.placement is None:
-            block.placement = self._pages_for(block)
-        pages = _pages(block)
-        # The whole block: a fresh placement serves any size that its class does.
-        pages.nbytes = max(block.slab.block_size, self.page_size)
+    def admit(self, chunk: Chunk) -> None:
+        if chunk.placement is None:
+            chunk.placement = self._pages_for(chunk)
+        pages = _pages(chunk)
+        # The whole chunk: a fresh placement serves any size that its class does.
+        pages.nbytes = max(chunk.slab.chunk_size, self.page_size)
         self._invalidate(pages)
         pages.is_fresh = True
 
-    def before_kernel(self, lane: Lane, uses: Sequence[Use]) -> None:
-        reached = {block.placement for block in unready(uses, lane)}
-        if not reached:
-            return
-        self.drain_closed_views()
-        is_indirect = self.everything in reached
+    def before_kernel(self, stream: Stream, uses: list[Use]) -> None:
+        use: Use
+        pages: Pages
         if self.policy == "never":
-            for placement in filter(None, reached):
-                placement.readable_on = placement.writable_on = lane.device
+            for use in uses:
+                if use.chunk.placement is not None:
+                    use.chunk.placement.readable_on = stream.device
+                    use.chunk.placement.writable_on = stream.device
             return
-        wanted = {pages for pages in reached if isinstance(pages, Pages)}
-        if is_indirect:
-            wanted |= self._absent[lane.device]
-            # Only an any-order launch is not behind these already.
-            for other, number in issued_part(self._latest_arrivals).items():
-                lane.follow(other, number)
-        self._send(lane, [pages for pages in wanted if not self._is_there(pages, lane)])
-        if is_indirect and not self._absent[lane.device]:
-            self.everything.writable_on = lane
+        while True:
+            self.drain_closed_views()
+            is_indirect = False
+            reached: set[Pages] = set()
+            for use in uses:
+                if is_ready(use, stream):
+                    continue
+                if use.chunk is self.history.everything:
+                    is_indirect = True
+                    reached |= self._absent[stream.device]
+                else:
+                    reached.add(_pages(use.chunk))
+            wanted = []
+            for pages in reached:
+                if not self._is_there(pages, stream):
+                    wanted.append(pages)
+            if self._may_send(stream, wanted, is_indirect):
+                break
+        self._send(stream, wanted)
+        if is_indirect and not self._absent[stream.device]:
+            self.everything.writable_on = stream
 
-    def before_transfer(self, lane: Lane, uses: Sequence[Use]) -> None:
+    def before_transfer(self, stream: Stream, uses: list[Use]) -> None:
         # A driver may carry out the copy on the host, which would move the pages there.
-        for block, *_ in uses:
-            if isinstance(block.placement, Pages):
-                self._invalidate(block.placement)
-                block.placement.disturbances[lane] = lane.issued + 1
+        use: Use
+        for use in uses:
+            if use.chunk.placement is not None and use.chunk is not self.history.everything:
+                self._invalidate(_pages(use.chunk))
+                _pages(use.chunk).disturbances.add(stream, stream.issued + 1)
 
-    def prefetch(self, lane: Lane, block: Block) -> None:
+    def prefetch(self, stream: Stream, chunk: Chunk) -> None:
+        wanted = [_pages(chunk)]
+        while not self._may_send(stream, wanted, False):
+            pass
         self.drain_closed_views()
-        self._send(lane, [_pages(block)])
+        self._send(stream, wanted)
 
-    def advise(self, lane: Lane, use: Use, advice: Advice) -> None:
-        block, start, end, _ = use
-        self.adapter.advise(lane.index, start, end - start, advice)
-        self._invalidate(_pages(block))
+    def advise(self, stream: Stream, use: Use, advice: Advice) -> None:
+        request = (stream.driver.index, use.start, use.end - use.start, advice)
+        stream.preparations.append(AdapterCall("advise", *request))
+        self._invalidate(_pages(use.chunk))
+        _pages(use.chunk).disturbances.add(stream, stream.issued + 1)
 
-    def before_host(self, block: Block, start: int, end: int, writes: bool, reads: bool) -> None:
-        pages = _pages(block)
+    def doubt_preparations(self) -> None:
+        slab: Slab
+        chunk: Chunk
+        for slab in self._slabs:
+            for chunk in slab.chunks:
+                if chunk.placement is not None:
+                    self._invalidate(_pages(chunk))
+
+    def before_host(self, chunk: Chunk, start: int, end: int, writes: bool, reads: bool) -> None:
+        pages = _pages(chunk)
         if pages.sent_to is not None:
             low, high = start - start % self.page_size, end + -end % self.page_size
-            self._wait_for_atomics(pages, low, high)
-            if end - start >= _BULK_BYTES:
-                self._bring_to_host(pages.sent_to, start - start % PAGE, end + -end % PAGE)
+            if end - start >= _BULK_BYTES or self._atomics(pages, low, high).points:
+                self._take_for_host(pages, start, end)
             if low <= pages.address and high >= self._end_of(pages):
                 pages.sent_to = None
         self._invalidate(pages)
 
-    def on_pointer_read(self, block: Block) -> None:
-        self._invalidate(_pages(block))
+    def on_pointer_read(self, chunk: Chunk) -> None:
+        self._invalidate(_pages(chunk))
 
-    def begin_visit(self, block: Block) -> None:
-        if block.placement is not None:
-            self._invalidate(_pages(block))  # a visitor's copy may move the pages
+    def begin_visit(self, chunk: Chunk) -> None:
+        if chunk.placement is not None:
+            self._invalidate(_pages(chunk))  # a visitor's copy may move the pages
 
-    def _pages_for(self, block: Block) -> Pages:
-        slab = block.slab
-        page_address = block.address - block.address % self.page_size
-        first = slab.blocks[max(page_address - slab.address, 0) // slab.block_size]
-        pages = Pages(slab, block.address) if first is block else _pages(first)
-        pages.blocks.append(block)
+    def _pages_for(self, chunk: Chunk) -> Pages:
+        slab = chunk.slab
+        page_address = chunk.address - chunk.address % self.page_size
+        first: Chunk = slab.chunks[max(page_address - slab.address, 0) // slab.chunk_size]
+        pages = Pages(slab, chunk.address) if first is chunk else _pages(first)
+        pages.chunks.append(chunk)
         return pages
 
     def _end_of(self, pages: Pages) -> int:
-        if pages.slab.block_size < self.page_size:
+        if pages.slab.chunk_size < self.page_size:
             return pages.address + self.page_size
-        end = pages.blocks[0].end  # no further: the unused tail need never be committed
-        return end + -end % PAGE
+        chunk: Chunk = pages.chunks[0]  # no further than its end: the rest need never be committed
+        return chunk.end + -chunk.end % PAGE
 
     def _invalidate(self, pages: Pages) -> None:
+        absent: set[Pages]
         pages.unsettle()
         pages.arrivals.clear()
         self.everything.unsettle()
         for absent in self._absent.values():
             absent.add(pages)
 
-    def _is_there(self, pages: Pages, lane: Lane) -> bool:
-        if pages.sent_to is not lane.device:
+    def _is_there(self, pages: Pages, stream: Stream) -> bool:
+        point: Point
+        if pages.sent_to is not stream.device:
             return False
-        if pages.readable_on is lane.device or pages.readable_on is lane:
+        if pages.readable_on is stream.device or pages.readable_on is stream:
             return True
-        arrivals = pages.arrivals.items()
-        if any(other.poll(number) for other, number in arrivals):
-            pages.readable_on = pages.writable_on = lane.device
-        elif any(lane.is_after(other, number) for other, number in arrivals):
-            pages.readable_on = pages.writable_on = lane
-        else:
+        place: object = None
+        for point in pages.arrivals.points:
+            if stream_of(point).poll(point.number):
+                place = stream.device
+                break
+            if stream.is_after(stream_of(point), point.number):
+                place = stream
+        if place is None:
             return False  # still on its way on another stream: a prefetch is cheaper than a wait
+        pages.readable_on = pages.writable_on = place
         return True
 
-    def _send(self, lane: Lane, wanted: Iterable[Pages]) -> None:
+    def _may_send(self, stream: Stream, wanted: list[Pages], is_indirect: bool) -> bool:
+        """Orders the stream behind what must come first. False if it had to wait: ask again."""
+        pages: Pages
+        point: Point
+        needs = no_needs()
+        if is_indirect:  # only an any-order launch is not behind these already
+            needs = self._latest_arrivals = decided_part(self._latest_arrivals)
+        for pages in wanted:
+            if pages.claims:
+                self.timeline.doze()
+                return False
+            if pages.sent_to is not None and pages.sent_to is not stream.device:
+                needs = self._with_users_elsewhere(needs, pages, stream.device)
+        for point in needs.points:
+            other = stream_of(point)
+            if other is not stream and not other.can_be_followed(point.number):
+                other.wait_for_turn(other.decided)
+                return False
+        for point in needs.points:
+            stream.follow(stream_of(point), point.number)
+        return True
+
+    def _with_users_elsewhere(self, needs: Needs, pages: Pages, device: Device) -> Needs:
+        """Pages must not leave a device while a kernel there may be using them."""
+        chunk: Chunk
+        point: Point
+        needs = decided_part(needs)
+        for chunk in in_use(pages.chunks):
+            users = self.history.users(chunk, chunk.address, chunk.end, WRITE, True)
+            for point in decided_part(users).points:
+                if stream_of(point).device is not device:
+                    needs.add(point.track, point.number)
+        return needs
+
+    def _send(self, stream: Stream, wanted: list[Pages]) -> None:
+        pages: Pages
+        absent: set[Pages] = self._absent[stream.device]
         moving = []
         for pages in wanted:
             pages.is_fresh = False
-            if in_use(pages.blocks):
-                moving.append(pages)
-            else:
-                self._absent[lane.device].discard(pages)
-        moving.sort(key=lambda pages: pages.address)
+            if not in_use(pages.chunks):
+                absent.discard(pages)
+                continue
+            moving.append(pages)
+            if pages.sent_to is not None and pages.sent_to is not stream.device:
+                self._invalidate(pages)
+                pages.disturbances.add(stream, stream.issued + 1)
+        if len(moving) > 1:
+            moving.sort(key=_by_address)
+        self._prepare_moves(stream, moving)
         for pages in moving:
-            if pages.sent_to not in (None, lane.device):
-                self._take_from_other_device(lane, pages)
-        for start, end in self._runs(moving):
-            lane.enqueue(Prefetch(start, end - start, lane.index))
-            self.count_prefetch(end - start)
-            self._latest_arrivals[lane] = lane.issued + 1
-        for pages in moving:
-            pages.sent_to = lane.device
-            if self._will_stay(pages, lane):
-                pages.arrivals.setdefault(lane, lane.issued + 1)
-                pages.readable_on = pages.writable_on = lane
-                self._absent[lane.device].discard(pages)
+            pages.sent_to = stream.device
+            if self._will_stay(pages, stream):
+                if not pages.arrivals.number_on(stream):
+                    pages.arrivals.add(stream, stream.issued + 1)
+                pages.readable_on = pages.writable_on = stream
+                absent.discard(pages)
 
-    def _runs(self, ordered: Sequence[Pages]) -> list[tuple[int, int]]:
-        """Neighbours merged, but never across two driver allocations, which HIP refuses."""
-        runs: list[tuple[int, int]] = []
+    def _prepare_moves(self, stream: Stream, ordered: list[Pages]) -> None:
+        """Neighbours are merged, but never across two driver allocations, which HIP refuses."""
+        pages: Pages
+        move: PageMove | None = None
         previous: Pages | None = None
         for pages in ordered:
-            start = pages.address
-            if previous and previous.slab is pages.slab:
-                is_next = previous.address + previous.nbytes == start
-                start = runs.pop()[0] if is_next and start - runs[-1][1] < _BULK_BYTES else start
-            runs.append((start, self._end_of(pages)))
+            end = self._end_of(pages)
+            if (
+                move is not None
+                and previous is not None
+                and previous.slab is pages.slab
+                and previous.address + previous.nbytes == pages.address
+                and pages.address - (move.address + move.nbytes) < _BULK_BYTES
+            ):
+                added = end - (move.address + move.nbytes)
+                move.nbytes += added
+                self.counters.prefetched_bytes += added
+                self.counters.migrated_bytes += added
+            else:
+                move = PageMove(pages.address, end - pages.address, stream.driver.index)
+                stream.preparations.append(move)
+                self.counters.count_prefetch(move.nbytes)
+                self._latest_arrivals.add(stream, stream.issued + 1)
             previous = pages
-        return runs
 
-    def _will_stay(self, pages: Pages, lane: Lane) -> bool:
-        if self.policy == "always" or any(block.exposures for block in in_use(pages.blocks)):
+    def _will_stay(self, pages: Pages, stream: Stream) -> bool:
+        chunk: Chunk
+        point: Point
+        if self.policy == "always":
             return False
-        for other, number in pages.disturbances.items():
-            if not (lane.is_after(other, number) or other.poll(number)):
+        for chunk in in_use(pages.chunks):
+            if chunk.exposures is not None:
                 return False
-        # Another lane's prefetch must still come after these, so keep those not finished.
-        pages.disturbances = {
-            other: number
-            for other, number in pages.disturbances.items()
-            if number > other.completed
-        }
+        if not pages.disturbances.points:
+            return True
+        # Another stream's prefetch must still come after these, so keep those not finished.
+        unfinished = no_needs()
+        for point in pages.disturbances.points:
+            other = stream_of(point)
+            if not (stream.is_after(other, point.number) or other.poll(point.number)):
+                return False
+            unfinished.add(other, point.number)
+        pages.disturbances = unfinished
         return True
 
-    def _take_from_other_device(self, lane: Lane, pages: Pages) -> None:
-        """Pages must not leave a device while a kernel there may be using them."""
-        needs: Needs = {}
-        for block in in_use(pages.blocks):
-            for other, number in self.history.conflicts([whole(block, WRITE)]).items():
-                if other.device is not lane.device:
-                    require(needs, other, number)
-        for other, number in issued_part(needs).items():
-            lane.follow(other, number)
-        self._invalidate(pages)
-        pages.disturbances[lane] = lane.issued + 1
-
-    def _wait_for_atomics(self, pages: Pages, start: int, end: int) -> None:
+    def _atomics(self, pages: Pages, start: int, end: int) -> Needs:
         """Touching one byte moves its page, from under a kernel that uses the bytes beside it."""
-        blocks = [*pages.blocks, self.history.everything]
-        wait_for(issued_part(self.history.matching(blocks, start, end, ATOMIC)))
+        chunk: Chunk
+        needs = no_needs()
+        self.history.ledger_of(self.history.everything).atomics(needs, start, end)
+        for chunk in pages.chunks:
+            if chunk.ledger is not None:
+                chunk.ledger.atomics(needs, start, end)
+        return decided_part(needs)
 
-    def _bring_to_host(self, device: Device, start: int, end: int) -> None:
-        lane = self._host_lane = self._host_lane or self.timeline.lend_lane(device)
-        lane.enqueue(Prefetch(start, end - start, HOST))
-        lane.submitted += 1
-        self.stats.migrated_bytes += end - start
-        lane.wait(lane.submitted)
+    def _take_for_host(self, pages: Pages, start: int, end: int) -> None:
+        low, high = start - start % self.page_size, end + -end % self.page_size
+        wait_for(self._atomics(pages, low, high))
+        # Other threads could go on launching for ever, so now their kernels wait for the host.
+        self._invalidate(pages)
+        pages.claims += 1
+        self.timeline.section.begin_turn()
+        try:
+            wait_for(self._atomics(pages, low, high))
+            if end - start >= _BULK_BYTES and pages.sent_to is not None:
+                self._bring_to_host(pages.sent_to, start - start % PAGE, end + -end % PAGE, pages)
+        finally:
+            self.timeline.section.end_turn()
+            pages.claims -= 1
+
+    def _bring_to_host(self, device: Device, start: int, end: int, pages: Pages) -> None:
+        self.timeline.check_open()
+        stream = self.timeline.take_stream(device)
+        stream.submitted += 1
+        pages.disturbances.add(stream, stream.submitted)  # in case Ctrl-C ends the wait
+        self.counters.migrated_bytes += end - start
+        try:
+            if interruption := stream.issue([PageMove(start, end - start, HOST)], True, False):
+                raise interruption
+            stream.wait(stream.submitted)
+        finally:
+            self.timeline.returned.appendleft(stream)
 
 
-def _pages(block: Block) -> Pages:
-    assert isinstance(block.placement, Pages)
-    return block.placement
+def _pages(chunk: Chunk) -> Pages:
+    return cast(Pages, chunk.placement)

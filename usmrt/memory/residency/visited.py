@@ -1,135 +1,194 @@
-"""`migration="runtime"` for allocations that another library holds on the device.
+"""`migration="runtime"` for allocations that another library has on the device.
 
 The visitor may write the device's copy at any time, and a NumPy view the host's, and neither
-tells usmrt. So bytes that are handed to the host get a *twin*, a copy of them as they were.
-What differs from the twin is the host's own writing, and is kept; all else comes from the device.
+tells usmrt. So bytes that are handed to the host get a *snapshot*, a copy of them as they were.
+What differs from it is the host's own writing, and is kept; all else comes from the device.
+
+Merging the two takes several waits, so one thread at a time does it.
 """
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Collection, Container
-from typing import Any
+from threading import get_ident
+from typing import Any, cast, final
 
 import numpy as np
 
-from ...streams.lane import have_finished, issued_part, wait_for
+from ...errors import Error
+from ...streams.needs import Needs, Point
+from ...streams.stream import decided_part, have_finished, stream_of
 from ...streams.timeline import Timeline
 from ...support.intervals import clipped, pairs, without_range
-from ..block import WRITE, Block, Slab, whole
-from ..ordering import History
-from ..stats import Stats
+from ..chunk import Chunk, Slab, Use
+from ..ledger import WRITE
+from .base import Policy
 from .mirrored import MirroredResidency
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
 
+@final
 class VisitedResidency(MirroredResidency):
-    def __init__(self, timeline: Timeline, history: History, stats: Stats, policy: str) -> None:
-        super().__init__(timeline, history, stats, policy)
-        self._twins: dict[Block, Bytes] = {}
+    _snapshots: dict[Chunk, Bytes]
+    _merging_thread: int | None
+    _merging_depth: int
 
-    def begin_visit(self, block: Block) -> None:
-        if block.placement is not None:
-            twin = self._twins[block] = np.empty(block.nbytes, np.uint8)  # touched only in part
-            for low, high in pairs(self._copies(block).host_newer):
-                twin[low:high] = _host_bytes(block)[low:high]
+    def __init__(self, timeline: Timeline, policy: Policy) -> None:
+        MirroredResidency.__init__(self, timeline, policy)
+        self._snapshots = {}
+        self._merging_thread = None
+        self._merging_depth = 0
 
-    def end_visit(self, block: Block) -> None:
-        if block not in self._twins:
-            return
-        self.drain_closed_views()
-        if self._exposed(block):
-            self._lent.add(block)
-        else:
-            self._forget_unchanged(block)
-        if self._exposed(block) or self._copies(block).host_newer:
-            self._refresh(block, 0, block.nbytes)
-        else:
-            self._give_to_device(block, 0, block.nbytes)
+    def begin_visit(self, chunk: Chunk) -> None:
+        if chunk.placement is not None:
+            snapshot = self._snapshots[chunk] = np.empty(chunk.nbytes, np.uint8)  # touched in part
+            for low, high in pairs(self.copies_of(chunk).host_newer):
+                snapshot[low:high] = _host_bytes(chunk)[low:high]
 
-    def forget_visit(self, block: Block) -> None:
-        self._twins.pop(block, None)
+    def end_visit(self, chunk: Chunk) -> None:
+        self._if_visited(chunk, self._take_last_writes, ())
 
-    def before_host(self, block: Block, start: int, end: int, writes: bool, reads: bool) -> None:
-        if block in self._twins:
-            self._refresh(block, start - block.address, end - block.address)
-            reads = True  # a write is told from the twin, which must therefore be current
-        super().before_host(block, start, end, writes, reads)
+    def forget_visit(self, chunk: Chunk) -> None:
+        self._snapshots.pop(chunk, None)
 
-    def after_host_write(self, block: Block) -> None:
-        if block in self._twins:
-            self._upload([block])
-            self._moves.wait(self._moves.submitted)
-            if self._exposed(block):
-                self._lend(block, ())
+    def fetch_behind(self, use: Use, needs: Needs) -> None:
+        if use.chunk not in self._snapshots:
+            MirroredResidency.fetch_behind(self, use, needs)
+
+    def before_host(self, chunk: Chunk, start: int, end: int, writes: bool, reads: bool) -> None:
+        if chunk in self._snapshots:
+            self._if_visited(chunk, self._refresh, (start - chunk.address, end - chunk.address))
+            reads = True  # a write is told from the snapshot, which must therefore be current
+        MirroredResidency.before_host(self, chunk, start, end, writes, reads)
+
+    def after_host_write(self, chunk: Chunk) -> None:
+        if chunk in self._snapshots:
+            self._if_visited(chunk, self._send_host_writes, ())
 
     def after_wait(self) -> None:
-        for block in self._twins if self.timeline.refusal is None else ():
+        if self._snapshots:
+            for chunk in list(self._snapshots):
+                self._if_visited(chunk, self._exchange_views, ())
+        MirroredResidency.after_wait(self)
+
+    def before_upload(self, uses: list[Use], is_indirect: bool) -> None:
+        if self._snapshots:
+            for chunk in list(self._snapshots) if is_indirect else [use.chunk for use in uses]:
+                self._if_visited(chunk, self._merge_host_writes, ())
+
+    def may_evict(self, slab: Slab) -> bool:
+        return slab not in [chunk.slab for chunk in self._snapshots]
+
+    def is_idle(self, chunk: Chunk, low: int, high: int, mode: int) -> bool:
+        if chunk not in self._snapshots:
+            return MirroredResidency.is_idle(self, chunk, low, high, mode)
+        users = self.history.users(chunk, chunk.address + low, chunk.address + high, mode, False)
+        return have_finished(decided_part(users))
+
+    def give_to_host(self, chunk: Chunk, low: int, high: int) -> None:
+        if chunk in self._snapshots:
+            for start, end in self._not_host_newer(chunk, low, high):
+                self._snapshots[chunk][start:end] = _host_bytes(chunk)[start:end]
+        MirroredResidency.give_to_host(self, chunk, low, high)
+
+    def _if_visited(self, chunk: Chunk, step: Any, arguments: tuple[Any, ...]) -> None:
+        while chunk in self._snapshots and self._merging_thread not in (None, get_ident()):
+            self.timeline.doze()
+        if chunk not in self._snapshots:
+            return
+        self._merging_thread = get_ident()
+        self._merging_depth += 1
+        self.timeline.section.begin_turn()
+        try:
             self.drain_closed_views()
-            if self._copies(block).host_newer:
-                self.after_host_write(block)
-            for span in self._exposed(block):
-                if self._is_idle(block, *span):
-                    self._refresh(block, *span)
-                    self._lent.add(block)
-        super().after_wait()
+            step(chunk, *arguments)
+        finally:
+            self.timeline.section.end_turn()
+            self._merging_depth -= 1
+            if not self._merging_depth:
+                self._merging_thread = None
 
-    def _exposed(self, block: Block) -> list[tuple[int, int]]:
-        """An export holds its memory with an empty range."""
-        return [(low, high) for low, high in super()._exposed(block) if low < high]
+    def _take_last_writes(self, chunk: Chunk) -> None:
+        if self.exposed(chunk):
+            self.away.add(chunk)
+        else:
+            self._forget_unchanged(chunk)
+        if self.exposed(chunk) or self.copies_of(chunk).host_newer:
+            self._refresh(chunk, 0, chunk.nbytes)
+        else:
+            self.give_to_device(chunk, 0, chunk.nbytes)
 
-    def _is_idle(self, block: Block, low: int, high: int) -> bool:
-        if block not in self._twins:
-            return super()._is_idle(block, low, high)
-        use = (block, block.address + low, block.address + high, WRITE)
-        return have_finished(issued_part(self.history.conflicts([use], with_visitors=False)))
+    def _exchange_views(self, chunk: Chunk) -> None:
+        if self.copies_of(chunk).host_newer:
+            self._send_host_writes(chunk)
+        for low, high in self.exposed(chunk):
+            if self.is_idle(chunk, low, high, WRITE):
+                self._refresh(chunk, low, high)
+                self.away.add(chunk)
 
-    def _give_to_host(self, block: Block, low: int, high: int, if_idle: bool = False) -> None:
-        if block not in self._twins:
-            return super()._give_to_host(block, low, high, if_idle)
-        if not if_idle or self._is_idle(block, low, high):
-            for start, end in self._not_host_newer(block, low, high):
-                self._twins[block][start:end] = _host_bytes(block)[start:end]
-            super()._give_to_host(block, low, high)
+    def _send_host_writes(self, chunk: Chunk) -> None:
+        self._merge_host_writes(chunk)
+        self.upload([chunk])
+        self._finish_moves()
+        if self.exposed(chunk):
+            self.keep_unused_views(chunk, [])
 
-    def _upload(self, blocks: Collection[Block]) -> None:
-        for block in self._twins.keys() & blocks if self._twins else ():
-            self._forget_unchanged(block)
-            for span in pairs(self._copies(block).host_newer):
-                self._refresh(block, *span)
-        super()._upload(blocks)
+    def _merge_host_writes(self, chunk: Chunk) -> None:
+        self._forget_unchanged(chunk)
+        for low, high in pairs(self.copies_of(chunk).host_newer):
+            self._refresh(chunk, low, high)
 
-    def _evict_one(self, sparing: Container[Slab]) -> bool:
-        pinned = {block.slab for block in self._twins}
-        return super()._evict_one({s for s in self._attached if s in sparing or s in pinned})
-
-    def _forget_unchanged(self, block: Block) -> None:
-        copies, host, twin = self._copies(block), _host_bytes(block), self._twins[block]
-        for low, high in pairs(copies.host_newer):
-            if np.array_equal(host[low:high], twin[low:high]):
+    def _forget_unchanged(self, chunk: Chunk) -> None:
+        copies, snapshot = self.copies_of(chunk), self._snapshots.get(chunk)
+        for low, high in pairs(copies.host_newer) if snapshot is not None else ():
+            if (_host_bytes(chunk)[low:high] == cast(Bytes, snapshot)[low:high]).all():
                 copies.host_newer = without_range(copies.host_newer, low, high)
 
-    def _refresh(self, block: Block, low: int, high: int) -> None:
+    def _refresh(self, chunk: Chunk, low: int, high: int) -> None:
         """Accounts for whatever the visitor has written to a range."""
-        needs = self.history.conflicts([whole(block, WRITE)])
-        wait_for({lane: needs[lane] for lane in self.history.outside if lane in needs})
-        for span in self._not_host_newer(block, low, high):
-            self._give_to_device(block, *span)
-        for start, end in pairs(clipped(self._copies(block).host_newer, low, high)):
-            host = _host_bytes(block)[start:end]
-            is_written = host != self._twins[block][start:end]
+        point: Point
+        snapshot = self._snapshots.get(chunk)
+        for point in self.history.users(chunk, chunk.address, chunk.end, WRITE, True).points:
+            if stream_of(point).is_observed:
+                stream_of(point).wait(point.number)
+        if snapshot is None or chunk not in self._snapshots:
+            return
+        for start, end in self._not_host_newer(chunk, low, high):
+            self.give_to_device(chunk, start, end)
+        for start, end in pairs(clipped(self.copies_of(chunk).host_newer, low, high)):
+            host = _host_bytes(chunk)[start:end]
+            is_written = host != snapshot[start:end]
             written = host[is_written]
-            self._give_to_device(block, start, end)
-            self._download([(block, start, end)])
-            self._give_to_host(block, start, end)
-            host[is_written] = written
+            self.give_to_device(chunk, start, end)
+            try:
+                self.start_download(chunk, start, end)
+                self._finish_moves()
+            finally:
+                self.give_to_host(chunk, start, end)
+                host[is_written] = written
 
-    def _not_host_newer(self, block: Block, low: int, high: int) -> list[tuple[int, int]]:
-        bounds = (low, *clipped(self._copies(block).host_newer, low, high), high)
+    def _finish_moves(self) -> None:
+        """Ctrl-C is put off: a move that outlived its wait would meet the host's next write."""
+        goal = self.moves.submitted
+        interruption = None
+        while self.moves.completed < goal:
+            try:
+                self.moves.wait(goal)
+            except Error:
+                raise
+            except BaseException as error:
+                if interruption is not None and isinstance(error, Exception):
+                    raise
+                interruption = error
+        if interruption is not None:
+            raise interruption
+
+    def _not_host_newer(self, chunk: Chunk, low: int, high: int) -> list[tuple[int, int]]:
+        bounds = (low, *clipped(self.copies_of(chunk).host_newer, low, high), high)
         return [(start, end) for start, end in pairs(bounds) if start < end]
 
 
-def _host_bytes(block: Block) -> Bytes:
-    memory = memoryview((ctypes.c_ubyte * block.nbytes).from_address(block.address))
+def _host_bytes(chunk: Chunk) -> Bytes:
+    memory = memoryview((ctypes.c_ubyte * chunk.nbytes).from_address(chunk.address))
     return np.frombuffer(memory, np.uint8)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from ....adapter import AtomicsNeed, DeviceInfo, Toolchain
+from ....adapter import AtomicsNeed, DeviceInfo, NativeCalls, NativeCopy, Toolchain
 from ....errors import DeviceError
 from ..api import Api, Attribute, Constant, Status
 
@@ -59,6 +60,17 @@ class Platform(ABC):
     def atomics_need(self, device: int, code: bytes, symbol: str) -> AtomicsNeed:
         """Of a kernel in code that the driver has loaded."""
         return AtomicsNeed.NOTHING
+
+    def amend_native_calls(self, calls: NativeCalls) -> NativeCalls:
+        """`calls` has those of the table's functions that are C."""
+        return calls
+
+    def native_copy(self, copy: Any) -> NativeCopy:
+        """For a hipMemcpy3DParms."""
+        ffi = self.api.ffi
+        ends = (ffi.offsetof("hipMemcpy3DParms", end, "ptr") for end in ("dstPtr", "srcPtr"))
+        function = self.api.address_of(self.api.hipMemcpy3DAsync)
+        return NativeCopy(function, bytes(ffi.buffer(copy)), *ends)
 
     def prepare_function(self, function: int, dynamic_shared: int) -> int:
         """Readies a kernel for that much dynamic shared memory, and gives a status."""

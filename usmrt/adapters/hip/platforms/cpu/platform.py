@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .....adapter import CHECK, CUDA_INTRINSICS, DeviceInfo, Toolchain, Unavailable
+from .....adapter import CHECK, CUDA_INTRINSICS, DeviceInfo, NativeCalls, Toolchain, Unavailable
 from .....cpu import processor
 from .....errors import PointerError
 from ...api import Api
@@ -53,6 +53,9 @@ class CpuPlatform(Platform):
     def wait_event(self, event: int, timeout: float) -> int:
         status: int = self._wait(event, timeout)
         return status
+
+    def amend_native_calls(self, calls: NativeCalls) -> NativeCalls:
+        return calls._replace(wait_event=self._library.address("usmrtEventWait") or 0)
 
     def explain(self, status: int) -> str:
         reason: bytes = self._explain(status)

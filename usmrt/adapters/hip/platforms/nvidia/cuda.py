@@ -42,6 +42,7 @@ SAME_AS_HIP = {
     "hipHostRegister": "cuMemHostRegister_v2",
     "hipHostUnregister": "cuMemHostUnregister",
     "hipStreamCreateWithFlags": "cuStreamCreate",
+    "hipStreamIsCapturing": "cuStreamIsCapturing",
     "hipStreamWaitEvent": "cuStreamWaitEvent",
     "hipEventCreateWithFlags": "cuEventCreate",
     "hipEventDestroy": "cuEventDestroy_v2",
@@ -81,13 +82,14 @@ FUNCTIONS = {
     "cuMemcpyAsync": "uintptr_t, uintptr_t, size_t, uintptr_t",
     "cuMemcpy3DAsync_v2": "const CUDA_MEMCPY3D*, uintptr_t",
     "cuFuncSetAttribute": "uintptr_t, int, int",
+    "cuStreamQuery": "uintptr_t",
     "cuFuncLoad": "uintptr_t",
     "cuGraphAddKernelNode": f"{_NEW_NODE}, const CUDA_KERNEL_NODE_PARAMS_v1*",
     "cuGraphAddMemcpyNode": f"{_NEW_NODE}, const CUDA_MEMCPY3D*, uintptr_t",
     "cuGraphAddMemsetNode": f"{_NEW_NODE}, const CUDA_MEMSET_NODE_PARAMS*, uintptr_t",
     "cuGraphExecKernelNodeSetParams": "uintptr_t, uintptr_t, const CUDA_KERNEL_NODE_PARAMS_v1*",
 }
-OPTIONAL = frozenset({"cuFuncLoad"})  # from CUDA 12.4
+OPTIONAL = frozenset({"cuFuncLoad", "cuStreamQuery"})  # the first is from CUDA 12.4
 
 STRUCTS = {
     "CUDA_MEMCPY3D": (

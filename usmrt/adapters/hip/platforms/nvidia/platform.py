@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
-from .....adapter import CUDA_INTRINSICS, HOST_ATOMICS, DeviceInfo, Toolchain, Unavailable
+from .....adapter import (
+    CUDA_INTRINSICS,
+    HOST_ATOMICS,
+    DeviceInfo,
+    NativeCalls,
+    NativeCopy,
+    Toolchain,
+    Unavailable,
+)
 from .....errors import DeviceError
 from ...api import FAULTS, Attribute, MissingSymbolsError
 from ...library import Library
 from ..base import Platform
 from .cuda import Constant
-from .table import Translation
+from .table import Translation, pitched_parameters
 from .toolchain import Nvrtc
 
 _OLDEST_DRIVER = 12000  # as cuDriverGetVersion spells CUDA 12.0
@@ -59,6 +68,22 @@ class NvidiaPlatform(Platform):
 
     def activation(self, device: int) -> tuple[Callable[[int], int], int]:
         return self._driver.cuCtxSetCurrent, self._translation.contexts[device]
+
+    def amend_native_calls(self, calls: NativeCalls) -> NativeCalls:
+        address, driver = self.api.address_of, self._driver
+        return calls._replace(
+            copy=address(driver.cuMemcpyAsync),
+            copy_kind=None,
+            copies_between_hosts=False,  # see copies.py
+            query_stream=address(driver.cuStreamQuery) if driver.cuStreamQuery else 0,
+        )
+
+    def native_copy(self, copy: Any) -> NativeCopy:
+        ffi = self._translation.ffi
+        ends = (ffi.offsetof("CUDA_MEMCPY3D", end) for end in ("dstDevice", "srcDevice"))
+        function = self.api.address_of(self._driver.cuMemcpy3DAsync_v2)
+        parameters = pitched_parameters(copy)
+        return NativeCopy(function, bytes(ffi.buffer(parameters)), *ends)
 
     def prepare_function(self, function: int, dynamic_shared: int) -> int:
         # A kernel loaded at its first launch could have to wait for those that are running.

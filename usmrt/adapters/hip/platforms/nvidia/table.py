@@ -76,8 +76,7 @@ class Translation:
 
     def hipGraphAddMemcpyNode(self, *arguments: Any) -> Any:
         *place, copy = arguments
-        parameters = copy_parameters(*_pitched(copy))
-        return self.driver.cuGraphAddMemcpyNode(*place, parameters, self._context())
+        return self.driver.cuGraphAddMemcpyNode(*place, pitched_parameters(copy), self._context())
 
     def hipGraphAddMemcpyNode1D(self, *arguments: Any) -> Any:
         *place, destination, source, nbytes, _ = arguments
@@ -110,6 +109,11 @@ class Translation:
         shape = (grid.x, grid.y, grid.z, block.x, block.y, block.z)
         fields = (kernel.func, *shape, kernel.sharedMemBytes, kernel.kernelParams, kernel.extra)
         return self.ffi.new("CUDA_KERNEL_NODE_PARAMS_v1*", fields)
+
+
+def pitched_parameters(copy: Any) -> Any:
+    """A hipMemcpy3DParms as CUDA spells it."""
+    return copy_parameters(*_pitched(copy))
 
 
 def _pitched(copy: Any) -> tuple[Box, Side, Side]:

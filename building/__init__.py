@@ -1,0 +1,1 @@
+"""How setup.py compiles the engine. None of this is installed."""

@@ -1,0 +1,120 @@
+"""Compiles the engine: all of its modules, or none, since they call each other from C."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from setuptools import Extension
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError, ExecError, PlatformError
+
+from .declarations import Engine
+
+_FOLDERS = {
+    "support.": "section raw intervals workers",
+    "streams.": "needs failures driver clock stream timeline event foreign",
+    "memory.": "ledger chunk work ordering pool",
+    "memory.residency.": "base driver host_copies mirrored visited",
+    "memory.heap": "",
+    "memory.space": "",
+    "arrays.": "elements region encoding pointees copying transfer staging host array",
+    "kernels.": "plan operands arguments kernel",
+    "scheduler": "",
+    "graph.": "steps instance graph",
+    "queue": "",
+}
+MODULES = [
+    f"usmrt.{folder}{name}" for folder, names in _FOLDERS.items() for name in names.split() or [""]
+]
+_SHARED = "usmrt.support._cython"  # Cython's own support code, once instead of in each module
+_DIRECTIVES = {
+    "language_level": 3,
+    "annotation_typing": False,
+    "infer_types": True,
+    "auto_pickle": False,
+}
+
+
+def extensions() -> list[Extension]:
+    flags = ["-O1", "-g0", "-w", "-fvisibility=hidden", "-fno-plt"]
+    # Assertions say who must have the lock.
+    macros = [] if os.environ.get("USMRT_DEBUG_BUILD") else [("CYTHON_WITHOUT_ASSERTIONS", None)]
+    return [
+        Extension(
+            name,
+            [],
+            include_dirs=["usmrt/support"],
+            define_macros=list(macros),
+            extra_compile_args=flags,
+            optional=True,
+        )
+        for name in [_SHARED, *MODULES]
+    ]
+
+
+class BuildExtensions(build_ext):
+    def build_extensions(self) -> None:
+        engine = [each for each in self.extensions if each.name in (_SHARED, *MODULES)]
+        others = [each for each in self.extensions if each not in engine]
+        cores = len(os.sched_getaffinity(0))
+        with ThreadPoolExecutor(cores) as pool:
+            is_possible = self._can_compile()
+            if is_possible:
+                self._translate(engine, cores)
+            built = pool.map(self._build, [*others, *engine] if is_possible else others)
+            is_whole = is_possible and all(list(built)[len(others) :])
+        if not is_whole:
+            print("usmrt: the engine was not compiled, and will run as Python", file=sys.stderr)
+            for extension in engine:
+                Path(self.get_ext_fullpath(extension.name)).unlink(missing_ok=True)
+
+    def _can_compile(self) -> bool:
+        probe = Path(self.build_temp, "probe.c")
+        _write(probe, "#include <Python.h>\n")
+        try:
+            self.compiler.compile([str(probe)], output_dir=self.build_temp)
+        except (CCompilerError, ExecError, PlatformError):
+            return False
+        return True
+
+    def _build(self, extension: Extension) -> bool:
+        try:
+            self.build_extension(extension)
+        except (CCompilerError, ExecError, PlatformError) as error:
+            print(f"usmrt: {extension.name} was not compiled: {error}", file=sys.stderr)
+            return False
+        return True
+
+    def _translate(self, extensions: list[Extension], cores: int) -> None:
+        from Cython.Build import cythonize
+
+        engine, root = Engine(MODULES), Path(self.build_temp, "engine").resolve()
+        sources = [Extension(_SHARED, [_SHARED.replace(".", "/") + ".c"])]
+        for name, module in engine.modules.items():
+            path = Path(name.replace(".", "/"))
+            if module.has_own_declarations:
+                files = {kind: path.with_suffix(kind).read_text() for kind in (".pyx", ".pxd")}
+            else:
+                files = {".py": engine.source(name), ".pxd": engine.declarations(name)}
+            for suffix, text in files.items():
+                _write(root / path.with_suffix(suffix), text)
+            for package in path.parents[:-1]:
+                _write(root / package / "__init__.py", "")
+            sources.append(Extension(name, [str(path.with_suffix(next(iter(files))))]))
+        options: dict[str, Any] = {"shared_utility_qualified_name": _SHARED, "quiet": True}
+        with contextlib.chdir(root):  # so that tracebacks name the package's own files
+            cythonize(sources, nthreads=cores, compiler_directives=_DIRECTIVES, **options)
+        for extension in extensions:
+            extension.sources = [os.path.relpath(root / f"{extension.name.replace('.', '/')}.c")]
+
+
+def _write(path: Path, text: str) -> None:
+    """Leaves a file that is up to date alone, so that it is not compiled again."""
+    if not path.exists() or path.read_text(encoding="utf-8") != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
