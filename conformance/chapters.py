@@ -2,7 +2,7 @@
 
 CHAPTERS = (
     "usm", "queues", "events", "copies", "launch", "pointers", "residency", "ordering",
-    "occupancy", "graphs", "devices", "lifetime", "language",
+    "occupancy", "graphs", "devices", "lifetime", "language", "images",
 )  # fmt: skip
 
 

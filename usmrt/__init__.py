@@ -2,6 +2,7 @@
 
 from .adapter import Adapter
 from .arrays.array import Array
+from .arrays.image import Image
 from .context import Context
 from .device import Device, devices
 from .errors import (
@@ -40,6 +41,7 @@ __all__ = [
     "Event",
     "Graph",
     "HostAtomicsWarning",
+    "Image",
     "Kernel",
     "KernelError",
     "LaunchError",

@@ -179,6 +179,20 @@ class Mirror(NamedTuple):
     host_alias: int  # the host copy again: the address by which a Copy names it
 
 
+class Texture(NamedTuple):
+    """Rows of pixels in device memory, and how to sample them."""
+
+    address: int
+    pitch: int
+    width: int
+    height: int
+    dtype: str  # of a channel, by NumPy's name
+    channels: int
+    address_mode: int  # wrap, clamp, mirror or border, from 0
+    is_linear: bool  # integers are then read as floats
+    is_normalized: bool
+
+
 class Toolchain(Protocol):
     """Compiles HIP C++ for one device."""
 
@@ -301,9 +315,25 @@ class Adapter(ABC):
         """A module global's address and size."""
         self._lacks(KERNELS)
 
+    def create_textures(self, device: int, textures: Sequence[Texture]) -> list[int]:
+        """A texture unit's handle for each, or 0 where kernels are to sample in software."""
+        return [0] * len(textures)
+
+    def destroy_textures(self, device: int, handles: Sequence[int]) -> None:
+        """Called only if `create_textures` gave a handle."""
+        self._lacks(KERNELS)
+
     def occupancy(self, device: int, function: int, block: int, shared: int) -> int:
         """How many such blocks one compute unit holds at once."""
         self._lacks(KERNELS)
+
+    def cooperative_blocks(self, device: int, function: int, block: int, shared: int) -> int:
+        """How many such blocks are sure to run at once, so that each can wait for the others."""
+        return 1
+
+    def cooperative_function(self, device: int, function: int) -> int:
+        """The handle to launch so that they do. It lives as long as `function`."""
+        return function
 
     def native_launch(self, device: int) -> NativeLaunch | None:
         """None sends every launch through `enqueue`."""

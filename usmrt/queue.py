@@ -17,13 +17,14 @@ from .arrays import creation
 from .arrays.array import Array
 from .arrays.encoding import Mismatch, Pointees, encode
 from .arrays.host import read, region_behind, write
+from .arrays.image import Image, new_image
 from .arrays.pointees import store_of
 from .arrays.region import HasRegion, NDArray, Region, allocate, planned, region_of
 from .arrays.staging import download, upload
 from .arrays.transfer import copy_region, fill_region
 from .context import Context, Selector, default_context, owner_of
 from .device import Device
-from .errors import ArgumentError, DeviceError, PointerError
+from .errors import ArgumentError, DeviceError, LaunchError, PointerError
 from .graph.capture import Capture
 from .graph.graph import Graph, Node, Recording, recording_of
 from .graph.steps import Call
@@ -178,6 +179,23 @@ class Queue:
             write(region, values, stores, True)
         return Array(region)
 
+    def image(
+        self,
+        data: NDArray,
+        *,
+        layered: bool = False,
+        channels: int = 1,
+        filter: str = "point",
+        address: str = "clamp",
+        normalized: bool = False,
+    ) -> Image:
+        """A copy of the data, for kernels to sample as a texture or use as a surface.
+
+        Its axes are [layer][z][y][x][channel], with those that it does not have left out.
+        """
+        allocate_bytes = partial(self.malloc_device, dtype="uint8")
+        return new_image(allocate_bytes, data, layered, channels, filter, address, normalized)
+
     def compile(
         self,
         source: str | os.PathLike[str],
@@ -222,13 +240,19 @@ class Queue:
         depends_on: Any = (),
         indirect: Any = None,
         any_order: bool = False,
+        cooperative: bool = False,
     ) -> Event | Node:
         """Runs `grid` blocks of `block` threads, with `shared` bytes of dynamic shared memory.
 
         `indirect` lists the arrays that the kernel reaches through stored pointers, or is True
-        for any. An `any_order` launch waits only for `depends_on`.
+        for any. An `any_order` launch waits only for `depends_on`. The blocks of a `cooperative`
+        launch are all resident at once, so that `this_grid().sync()` works.
         """
         plan = plan_for(kernel, self._owner, self._scheduler.device)
+        if cooperative:
+            if any_order:
+                raise LaunchError("cooperative launches take turns, so one cannot be any_order")
+            plan = plan.as_cooperative()
         call = plan.new_call(grid, block, shared)
         return self._launch(kernel, plan, call, args, depends_on, indirect, any_order)
 

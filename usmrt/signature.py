@@ -16,9 +16,10 @@ class PointerField:
     offset: int
     is_const: bool  # its pointee is const
     is_indirect: bool  # its pointee is void, unknown, or holds a pointer
-    pointee: DType | None = None  # these three as in Param
+    pointee: DType | None = None  # these four as in Param
     type_name: str = ""
     is_bfloat16: bool = False
+    role: str = ""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Param:
     is_indirect: bool = False  # it can lead to memory that `pointer_fields` does not list
     pointer_fields: tuple[PointerField, ...] = ()
     is_bfloat16: bool = False  # the value or pointee is a bfloat16; its dtype is uint16
+    role: str = ""  # of a pointer that is not to an array: "image", or "code" for a function's
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class KernelInfo:
     variables: tuple[str, ...] = ()  # the globals that it may use; all of them when in doubt
     has_hidden_pointers: bool = False  # in static storage outside `variables`: it is indirect
     may_write_const: bool = False  # a cast, or code in doubt, could write through pointers to const
+    syncs_grid: bool = False  # so all its blocks must be resident at once
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from ..support.raw import (
     small,
 )
 from .elements import BFLOAT16, INTEGER, POINTER, REAL, RECORD, SEQUENCE, Element, integer_range
+from .placements import placement_of
 from .region import HasRegion, Region, region_of
 
 Pointees = dict[int, Region | Allocation | int]
@@ -165,7 +166,8 @@ def _encode_pointer(value: Any, data: bytearray, at: int, pointees: Pointees) ->
     if isinstance(value, HasRegion):
         region = region_of(value)
         region.chunk()
-        check_contiguous(region)
+        if region.strides is not None and placement_of(region) is None:
+            check_contiguous(region)
         pointees[at] = region
         return put_integer(data, at, 8, region.address)
     if value is None:

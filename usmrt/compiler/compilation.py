@@ -50,6 +50,11 @@ from .text import Survey
 from .units import QUOTING, Units
 
 _SPELLING_PROBE = QUOTING + "auto* const usmrt_spelling = USMRT_EXPANDED({});"
+# For code that the parser could not follow.
+_GRID_SYNC = re.compile(
+    r"\bthis_grid\s*\(\s*\)\s*\.\s*sync|\bsync\s*\([\w:\s]*this_grid"
+    r"|\b(\w+)\s*=[\w:\s]*this_grid\b[\s\S]*?\b(\1\s*\.\s*sync|sync\s*\(\s*\1\b)"
+)
 _KERNEL_IN_TEXT = re.compile(
     r"\b__global__\b[^;{}]*?\bvoid\s+(?:__\w+__\s*\([^;{}]*?\)\s*)?(\w+)\s*\("
 )
@@ -202,6 +207,9 @@ class Compilation:
         variables = dict(self._variables())
         reach = Reach(self._tree, self._declarations, self._layouts, set(variables))
         effects = {name: reach.of(cursor) for name, cursor in cursors.items()}
+        if "this_grid" in self.survey.words and _GRID_SYNC.search(self.survey.code):
+            for one in effects.values():
+                one.syncs_grid |= one.is_in_doubt
         instances = {name: item for one in effects.values() for name, item in one.instances.items()}
         variables |= self._variables(instances)
         has_unknown_globals = len(variables) < len(self._declarations.variables) + len(instances)
@@ -291,6 +299,7 @@ class Compilation:
                 is_bfloat16=layout.is_bfloat16,
             )
         param = replace(param, is_pointer=True, is_const=layout.points_to_const, is_indirect=True)
+        param = replace(param, role=self._layouts.role(layout))
         if (pointee := self._layouts.pointee(layout)) is None:
             return param
         return replace(
@@ -374,6 +383,7 @@ def _kernel(
         tuple(item for item in variables if effects.is_in_doubt or item in used),
         effects.has_hidden_pointer
         or (has_unknown_globals and (effects.is_in_doubt or bool(effects.instances))),
+        syncs_grid=effects.syncs_grid,
         may_write_const=effects.drops_const or effects.is_in_doubt,
     )
 

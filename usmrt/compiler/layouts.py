@@ -128,12 +128,20 @@ class Layouts:
                 return None
         return self.of(target)
 
+    def role(self, layout: Layout) -> str:
+        """A pointer's, as in `Param`."""
+        target: Type = layout.target
+        if type_kind(target) in _FUNCTION_TYPES:
+            return "code"
+        declaration = target.get_declaration()
+        return "image" if is_builtin(declaration) and "image" in marks_of(declaration) else ""
+
     def _pointer_field(self, layout: Layout, path: str, at: int) -> PointerField:
         try:
             pointee = self.pointee(layout)
         except Unresolved:
             pointee = None
-        field = PointerField(path, at, layout.points_to_const, is_indirect=True)
+        field = PointerField(path, at, layout.points_to_const, True, role=self.role(layout))
         if pointee is None:
             return field
         return replace(

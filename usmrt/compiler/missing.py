@@ -13,16 +13,14 @@ _FEATURES = {
         r"(texture|surface)(?=[\"']? (is|was not|does not)|'$)|surface_functions\.h"
         r"|cudaReadMode\w+"
     ),
-    "textures and surfaces": (
-        r"tex[123]D\w*|texCubemap\w*|surf[123]D\w*|(hip|cuda)(Texture|Surface)Object_t"
-    ),
+    "cube maps, mipmaps or gathers": r"(tex|surf)Cubemap\w*|tex[123]D\w*(Lod|Grad|gather)",
     "one vendor's matrix cores": r"rocwmma[\w./]*|nvcuda|mma\.h",
     "one vendor's builtins": r"__builtin_amdgcn_\w+|__ockl_\w+|__ocml_\w+|__nvvm_\w+|__cvta_\w+",
     "one vendor's assembly": (
         r"no such instruction|invalid (instruction( mnemonic)?|register name)"
         r"|'asm'|in (inline )?asm\b|inline assembly|asm operand|asm constraint"
     ),
-    "synchronising a grid or a cluster": r"grid_group::sync|this_multi_grid|this_cluster",
+    "clusters, or a grid over several devices": r"this_multi_grid|this_cluster",
     "tiles larger than a warp": r"thread_block_tile(?='s size)",
     "asynchronous barriers and copies": r"cuda/(barrier|pipeline)|cuda_pipeline\.h|__pipeline_\w+",
     "floating point of 8 bits or fewer": r"(hip|cuda)_fp[468]\.h|__(hip|nv)_fp[468]\w*",

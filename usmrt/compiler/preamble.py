@@ -27,6 +27,7 @@ _IMPLIED = {
     "hip/hip_bfloat16.h": re.compile(r"hip_bfloat16"),
     "hip/hip_complex.h": re.compile(r"(make_)?hip(Float|Double)?Complex"),
     "hip/hip_cooperative_groups.h": re.compile(r"cooperative_groups"),
+    "usmrt_common/images.h": re.compile(r"(cuda|hip)(Texture|Surface)Object_t"),
 }
 _LINKAGE_BLOCK = re.compile(r"\bextern\s+\{")  # templates cannot be declared inside extern "C"
 _HALF_SWITCH = ("__CUDA_NO_", "__HIP_NO_")

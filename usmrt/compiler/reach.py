@@ -51,6 +51,7 @@ class Effects:
     uses_atomics: bool = False
     is_in_doubt: bool = False  # some code could not be followed
     has_hidden_pointer: bool = False  # in static storage that is not one of `variables`
+    syncs_grid: bool = False
     drops_const: bool = False  # a cast lets it write through a pointer to const
     variables: set[str] = field(default_factory=set)
     instances: dict[str, Cursor] = field(default_factory=dict)  # of variable templates
@@ -97,6 +98,7 @@ class Reach:
             total.uses_atomics |= effects.uses_atomics
             total.is_in_doubt |= effects.is_in_doubt
             total.has_hidden_pointer |= effects.has_hidden_pointer
+            total.syncs_grid |= effects.syncs_grid
             total.drops_const |= effects.drops_const
             total.variables |= effects.variables
             total.instances |= effects.instances
@@ -213,6 +215,7 @@ def _makes_value(cast: Cursor) -> bool:
 def _note_function(function: Cursor, effects: Effects) -> None:
     name = function.spelling
     definition = function.get_definition()
+    effects.syncs_grid |= name == "usmrt_sync_grid"
     if is_primitive(function.canonical) or name.startswith(("__builtin_", "__sync_")):
         effects.uses_atomics |= "atomic" in name.lower() or name.startswith("__sync_")
     elif function.is_virtual_method():

@@ -257,7 +257,9 @@ class Node:
         if args is not None and not isinstance(args, (tuple, list)):
             raise ArgumentError(f"args is a tuple of all the arguments, not {brief(args)}")
         recording.owner.space.timeline.check_open()
-        plan = old.plan if kernel is None else plan_for(kernel, recording.owner, recording.device)
+        plan = old.plan
+        if kernel is not None:
+            plan = old.in_same_manner(plan_for(kernel, recording.owner, recording.device))
         launch = old.reshaped(plan, grid, block, shared)
         args = old.args if args is None else tuple(args)
         indirect = old.indirect if indirect is _UNCHANGED else indirect

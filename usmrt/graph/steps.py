@@ -39,6 +39,9 @@ class Call:
         self.args = _snapshot(args)
         self.indirect = _snapshot(indirect)
 
+    def in_same_manner(self, plan: Plan) -> Plan:
+        return plan.as_cooperative() if self.plan.is_cooperative else plan
+
     def reshaped(self, plan: Plan, grid: Any, block: Any, shared: Any) -> KernelCall:
         """A launch of that plan. What is None stays as it is."""
         old = self.launch
@@ -83,7 +86,7 @@ class Step:
         call = self.call
         if call is None or device is call.plan.device:
             return self.work
-        plan = plan_on(call.kernel, device)
+        plan = call.in_same_manner(plan_on(call.kernel, device))
         if plan.params != call.plan.params:
             raise LaunchError(f"{plan.name} has other parameters on {device.selector}")
         launch = call.reshaped(plan, None, None, None)

@@ -9,9 +9,10 @@ from typing import Any, Final
 
 from ..arrays.elements import Element
 from ..arrays.encoding import Mismatch, Pointees, check_contiguous, encode
+from ..arrays.placements import placement_of
 from ..arrays.region import HasRegion, Region, region_of
 from ..errors import ArgumentError, PointerError
-from ..memory.chunk import new_use, whole
+from ..memory.chunk import Use, new_use, whole
 from ..memory.work import Work, new_work
 from ..streams.driver import KernelCall
 from ..support.dtypes import brief
@@ -21,6 +22,7 @@ from .plan import Plan, Pointer, Slot
 from .pointer_types import hides_pointers, may_point_to
 
 _MAX_ACCEPTED: Final = 8
+_NO_IMAGE = "it takes a whole image from q.image(data), or a whole layer of one"
 _UNUSED: Pointees = {}  # for values that can hold no pointer
 
 
@@ -80,9 +82,12 @@ def _add_pointer(
     is_indirect = False
     if isinstance(value, HasRegion):
         is_indirect = _add_array(work, plan, pointer, region_of(value), data)
+    elif pointer.is_image:
+        raise Mismatch(_NO_IMAGE)
     elif not is_foreign(value):
         encode(value, slot.element, data, slot.offset, {})
-        _reach_address(work, plan, get_word(data, slot.offset), pointer.mode, False)
+        if not pointer.is_code:
+            _reach_address(work, plan, get_word(data, slot.offset), pointer.mode, False)
     elif not is_live:
         raise Mismatch(
             f"a graph cannot keep a {type(value).__name__}; import it first, with "
@@ -104,10 +109,27 @@ def _add_pointer(
 
 
 def _add_array(work: Work, plan: Plan, pointer: Pointer, region: Region, data: bytearray) -> bool:
+    if pointer.is_image:
+        _add_image(work, plan, pointer, region, data)
+        return False
     check_contiguous(region)
     _reach_array(work, plan, region, pointer.mode)
     put_integer(data, pointer.offset, 8, region.address)
     return _check_element(pointer, region.element)
+
+
+def _add_image(work: Work, plan: Plan, pointer: Pointer, region: Region, data: bytearray) -> None:
+    """A layer stands for its whole image, since a kernel can reach the other layers from it."""
+    use: Use
+    placement = placement_of(region)
+    if placement is None:
+        raise Mismatch(_NO_IMAGE)
+    if placement.device is not plan.device:
+        raise Mismatch(f"the image is on {placement.device.selector}; make one for this device")
+    _reach_array(work, plan, region, pointer.mode)
+    use = work.uses[-1]
+    use.start, use.end = placement.span
+    put_integer(data, pointer.offset, 8, region.address)
 
 
 def _add_struct(work: Work, plan: Plan, slot: Slot, value: Any, data: bytearray) -> bool:
@@ -120,7 +142,9 @@ def _add_struct(work: Work, plan: Plan, slot: Slot, value: Any, data: bytearray)
         try:
             if isinstance(pointee, Region):
                 is_indirect |= _add_array(work, plan, pointer, pointee, data)
-            else:
+            elif pointer.is_image and get_word(data, pointer.offset):
+                raise Mismatch(_NO_IMAGE)
+            elif not pointer.is_code:
                 _reach_address(work, plan, get_word(data, pointer.offset), pointer.mode, True)
         except (Mismatch, PointerError) as problem:
             raise type(problem)(f"in field {pointer.declared.path!r}, {problem}") from None

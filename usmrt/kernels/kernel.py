@@ -72,10 +72,13 @@ class Kernel:
 
     def occupancy(self, block: Any, shared: Shared = 0) -> int:
         """How many such blocks one compute unit holds at once; 0 if none fits."""
-        extents = block if isinstance(block, (tuple, list)) else (block,)
-        size = math.prod(checked_count("block", extent, 1) for extent in extents)
-        plan, nbytes = self._plan(self._device), occupancy.shared_bytes(shared, size)
-        return occupancy.resident_blocks(plan, size, nbytes)
+        size, nbytes = _block_and_shared(block, shared)
+        return self._plan(self._device).resident_blocks(size, nbytes)
+
+    def max_cooperative_blocks(self, block: Any, shared: Shared = 0) -> int:
+        """The most such blocks that a launch with `cooperative=True` may have."""
+        size, nbytes = _block_and_shared(block, shared)
+        return self._plan(self._device).cooperative_blocks(size, nbytes)
 
     def best_block_size(self, shared: Shared = 0, limit: int | None = None) -> tuple[int, int]:
         """The smallest grid that fills the device, and the block with most resident threads.
@@ -104,6 +107,12 @@ class Kernel:
         if self._make_plan is not None:
             self._plans[device] = self._latest = plan
         return plan
+
+
+def _block_and_shared(block: Any, shared: Any) -> tuple[Any, Any]:
+    extents = block if isinstance(block, (tuple, list)) else (block,)
+    size = math.prod([checked_count("block", extent, 1) for extent in extents])
+    return size, occupancy.shared_bytes(shared, size)
 
 
 def plan_for(kernel: Any, owner: Owner, device: Device) -> Plan:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..adapter import Function
@@ -45,6 +46,13 @@ class Module:
 
     def function(self, name: str) -> Function:
         return self._adapter.function(self._index, self._handle, self.image.symbols[name])
+
+    def add_name(self, name: str, kernel: str) -> None:
+        """Another spelling of one of its kernels."""
+        image = self.image
+        notes = {**image.notes, name: image.notes.get(kernel, "")}
+        symbols = {**image.symbols, name: image.symbols[kernel]}
+        self.image = replace(image, symbols=symbols, notes=notes)
 
     def _track(self, info: VariableInfo) -> Region:
         symbol = self.image.symbols[info.name]

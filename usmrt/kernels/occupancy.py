@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..device import index_of, info_of
+from ..device import info_of
 from ..errors import LaunchError
 from .plan import Plan, checked_count
 
@@ -28,13 +28,6 @@ def shared_bytes(shared: Any, block: int) -> int:
     return int(checked_count(f"shared({block})", nbytes, 0))
 
 
-def resident_blocks(plan: Plan, block: int, shared: int) -> int:
-    if block > plan.function.max_block_size or shared > plan.max_shared:
-        return 0
-    adapter = plan.owner.space.timeline.adapter
-    return adapter.occupancy(index_of(plan.device), plan.function.handle, block, shared)
-
-
 def best_block_size(plan: Plan, shared: Any, limit: Any) -> tuple[int, int]:
     info = info_of(plan.device)
     largest = plan.max_block_size
@@ -44,7 +37,7 @@ def best_block_size(plan: Plan, shared: Any, limit: Any) -> tuple[int, int]:
     for whole_warps in range(largest + -largest % info.warp_size, 0, -info.warp_size):
         size = min(whole_warps, largest)
         nbytes = shared_bytes(shared, size)
-        blocks = resident_blocks(plan, size, nbytes)
+        blocks = plan.resident_blocks(size, nbytes)
         if blocks * size > best_blocks * best_size:
             best_blocks, best_size = blocks, size
         if best_blocks * best_size >= info.max_threads_per_unit:

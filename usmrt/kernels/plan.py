@@ -11,7 +11,7 @@ from ..arrays.elements import BFLOAT16, Element, element_of
 from ..arrays.region import Region
 from ..device import Device, index_of, info_of
 from ..errors import LaunchError
-from ..memory.chunk import Use
+from ..memory.chunk import Use, whole
 from ..memory.ledger import ATOMIC, READ, WRITE
 from ..memory.space import Owner
 from ..streams.driver import Command, KernelCall, linear_copy
@@ -33,12 +33,16 @@ class Pointer:
     offset: int  # in the packed arguments
     mode: int
     alignment: int
+    is_image: bool
+    is_code: bool
     accepted: list[Element]  # the dtypes of arrays that need no second look
 
-    def __init__(self, declared: Param | PointerField, offset: int, write_mode: int) -> None:
+    def __init__(self, declared: Param | PointerField, offset: int, modes: tuple[int, int]) -> None:
         self.declared = declared
         self.offset = offset
-        self.mode = READ if declared.is_const else write_mode
+        self.mode = modes[declared.is_const]
+        self.is_image = declared.role == "image"
+        self.is_code = declared.role == "code"
         self.alignment = getattr(declared, "pointee_alignment", 1)
         self.accepted = []
 
@@ -53,15 +57,16 @@ class Slot:
     pointer: Pointer | None
     fields: list[Pointer]
 
-    def __init__(self, param: Param, offset: int, write_mode: int) -> None:
+    def __init__(self, param: Param, offset: int, modes: tuple[int, int]) -> None:
+        """`modes` are those of a pointer, and of a pointer to const."""
         self.param = param
         self.offset = offset
         self.element = element_of(param.dtype)
-        self.pointer = Pointer(param, offset, write_mode) if param.is_pointer else None
+        self.pointer = Pointer(param, offset, modes) if param.is_pointer else None
         self.fields = []
         if not param.is_pointer:
             for field in param.pointer_fields:
-                self.fields.append(Pointer(field, offset + field.offset, write_mode))
+                self.fields.append(Pointer(field, offset + field.offset, modes))
             if param.is_bfloat16:
                 self.element = Element(param.dtype)
                 self.element.form = BFLOAT16
@@ -81,6 +86,7 @@ class Plan:
     size: int
     write_mode: int
     is_indirect: bool
+    is_cooperative: bool
     implicit_uses: list[Use]  # of the globals
     before: list[Command]  # these two surround each launch
     after: list[Command]
@@ -88,14 +94,18 @@ class Plan:
     max_block_size: int
     best_blocks: dict[Any, int]  # for `parallel_for`, by its `shared`
     _handle: int
+    _info: KernelInfo
+    _homes: dict[str, Module]
+    _checks_grid: bool
+    _cooperative: Plan | None
     _max_block: tuple[int, int, int]
     _max_grid: tuple[int, int, int]
     _max_grid_threads: int
     _plain_block: int  # extents up to these fit any axis, which saves looking at each
     _plain_grid: int
 
-    def __init__(self, info: KernelInfo, module: Module, home: Module) -> None:
-        """`home` is the program's first module, whose globals all its kernels share."""
+    def __init__(self, info: KernelInfo, module: Module, homes: dict[str, Module]) -> None:
+        """`homes` gives each of the program's globals the module whose copy all kernels share."""
         self.name = info.name
         self.params = info.params
         self.owner = module.owner
@@ -103,24 +113,32 @@ class Plan:
         self.device = module.device
         self.function = module.function(info.name)
         self.write_mode = WRITE | ATOMIC * info.uses_atomics
+        # Check mode reports a write through const, so there it need not be expected.
+        expects_writes = info.may_write_const and not self.owner.space.check
+        modes = (self.write_mode, self.write_mode if expects_writes else READ)
+        self._info = info
+        self._homes = homes
+        self._checks_grid = info.syncs_grid
+        self._cooperative = None
+        self.is_cooperative = False
         self.slots = []
         self.size = 0
         for param in info.params:
             self.size += -self.size % param.alignment
-            self.slots.append(Slot(param, self.size, self.write_mode))
+            self.slots.append(Slot(param, self.size, modes))
             self.size += param.dtype.itemsize
         self.offsets = tuple([slot.offset for slot in self.slots])
         self.is_indirect = (
             info.has_hidden_pointers
             or any(param.is_indirect for param in info.params)
-            or any(variable.holds_pointer for variable in home.variable_info.values())
+            or any([home.variable_info[name].holds_pointer for name, home in homes.items()])
         )
         self.implicit_uses = []
         self.before = []
         self.after = []
         for name in info.variables:
-            if name in home.variables:
-                self._use_variable(name, home)
+            if name in homes and name in module.variables:
+                self._use_variable(name, homes[name])
         limits = info_of(self.device)
         self.max_shared = limits.max_shared_memory - self.function.static_shared
         self.max_block_size = min(limits.max_block_size, self.function.max_block_size)
@@ -164,7 +182,50 @@ class Plan:
                 f"{self.name}: the limit is {self.max_shared}, of the device's "
                 f"{self.device.max_shared_memory}"
             )
+        if self._checks_grid:
+            self._check_grid(call)
         return call
+
+    def as_cooperative(self) -> Plan:
+        """The plan for this kernel's launches with `cooperative=True`."""
+        twin: Plan | None = self._cooperative
+        if twin is None:
+            space = self.owner.space
+            twin = Plan(self._info, self.module, self._homes)
+            twin.is_cooperative = twin._checks_grid = True
+            adapter = space.timeline.adapter
+            twin._handle = adapter.cooperative_function(index_of(self.device), self._handle)
+            # They take turns: two grids, each partly resident, would wait for ever.
+            twin.implicit_uses.append(whole(space.whole_device, WRITE))
+            self._cooperative = twin
+        return twin
+
+    def resident_blocks(self, block: int, shared: int) -> int:
+        """On one compute unit."""
+        if block > self.function.max_block_size or shared > self.max_shared:
+            return 0
+        adapter = self.owner.space.timeline.adapter
+        return adapter.occupancy(index_of(self.device), self._handle, block, shared)
+
+    def cooperative_blocks(self, block: int, shared: int) -> int:
+        if not self.resident_blocks(block, shared):
+            return 0
+        adapter = self.owner.space.timeline.adapter
+        return adapter.cooperative_blocks(index_of(self.device), self._handle, block, shared)
+
+    def _check_grid(self, call: KernelCall) -> None:
+        if not self.is_cooperative:
+            raise LaunchError(
+                f"{self.name} synchronises its grid, so it needs q.launch(..., cooperative=True)"
+            )
+        block = call.block_x * call.block_y * call.block_z
+        most = self.cooperative_blocks(block, call.shared)
+        if 1.0 * call.x * call.y * call.z > most:
+            raise LaunchError(
+                f"a cooperative grid of {math.prod((call.x, call.y, call.z))} blocks of {block} "
+                f"threads is too large for {self.name} on {self.device.selector}: "
+                f"the limit is {most}"
+            )
 
     def _check_axis(self, axis: int, blocks: int, threads: int, grid: Any) -> None:
         most: int = self._max_block[axis]

@@ -29,6 +29,7 @@ class Builds:
         self.source = source
         self._lock = threading.RLock()
         self._loaded: dict[tuple[Device, str | None], tuple[Build, Module]] = {}
+        self._homes: dict[Device, dict[str, Module]] = {}
 
     def toolchain(self, device: Device) -> Any:
         space = self.owner.space
@@ -47,15 +48,33 @@ class Builds:
         with self._lock:
             if (device, instance) not in self._loaded:
                 build = self.build(device, instance)
-                module = Module(self.owner, device, build.image, build.variables)
-                self._loaded[device, instance] = (build, module)
+                self._loaded[device, instance] = (build, self._module_for(device, build))
             return self._loaded[device, instance]
+
+    def homes(self, device: Device) -> dict[str, Module]:
+        """Each global lives in the first module that has it."""
+        self.get(device)
+        with self._lock:
+            return dict(self._homes[device])
+
+    def _module_for(self, device: Device, build: Build) -> Module:
+        for (place, _), (earlier, module) in self._loaded.items():
+            if place is device and build.instance and earlier.instance == build.instance:
+                module.add_name(next(iter(build.kernels)), next(iter(earlier.kernels)))
+                return module
+        if build.instance:
+            self.get(device)
+        module = Module(self.owner, device, build.image, build.variables)
+        homes = self._homes.setdefault(device, {})
+        for name in module.variables:
+            homes.setdefault(name, module)
+        return module
 
     def plan(self, name: str, instance: str | None, device: Device) -> Plan:
         build, module = self.get(device, instance)
         if name not in build.kernels:
             raise CompileError(f"the source has no kernel {name} when built for {device.selector}")
-        return Plan(build.kernels[name], module, home=self.get(device)[1])
+        return Plan(build.kernels[name], module, self.homes(device))
 
 
 class Program:
@@ -114,7 +133,7 @@ class Program:
         """A `__device__` or `__constant__` global. Each device has its own."""
         builds = self._open(name)
         chosen = self._device if device is None else member_of(builds.owner, device)
-        variables = builds.get(chosen)[1].variables
+        variables = {each: home.variables[each] for each, home in builds.homes(chosen).items()}
         if name not in variables:
             known = ", ".join(variables) or "none"
             raise UnknownNameError(f"no variable {brief(name)}; the program has: {known}")

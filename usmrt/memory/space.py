@@ -36,6 +36,7 @@ class Space:
     is_traced: bool
     pageable: Chunk  # NumPy memory that downloads are still to write
     foreign_memory: Chunk  # other libraries' arrays that were given straight to kernels
+    whole_device: Chunk  # what a cooperative launch needs for itself
     services: dict[Device, Target]  # for the copies that an array makes on its own account
     recordings: list[Any]  # captures in progress
     dropped_modules: deque[tuple[Any, ...]]  # calls for the adapter; finalisers append to both
@@ -57,6 +58,7 @@ class Space:
         self.is_traced = False
         self.pageable = token()
         self.foreign_memory = token()
+        self.whole_device = token()
         self.services = {}
         self.recordings = []
         self.dropped_modules = deque()

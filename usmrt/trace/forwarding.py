@@ -18,6 +18,7 @@ from ..adapter import (
     NativeCopy,
     NativeLaunch,
     NodeCommand,
+    Texture,
     Toolchain,
 )
 
@@ -80,6 +81,18 @@ class Forwarding(Adapter):
 
     def variable(self, device: int, module: int, symbol: str) -> tuple[int, int]:
         return self._inner.variable(device, module, symbol)
+
+    def create_textures(self, device: int, textures: Sequence[Texture]) -> list[int]:
+        return self._inner.create_textures(device, textures)
+
+    def destroy_textures(self, device: int, handles: Sequence[int]) -> None:
+        self._inner.destroy_textures(device, handles)
+
+    def cooperative_blocks(self, device: int, function: int, block: int, shared: int) -> int:
+        return self._inner.cooperative_blocks(device, function, block, shared)
+
+    def cooperative_function(self, device: int, function: int) -> int:
+        return self._inner.cooperative_function(device, function)
 
     def occupancy(self, device: int, function: int, block: int, shared: int) -> int:
         return self._inner.occupancy(device, function, block, shared)

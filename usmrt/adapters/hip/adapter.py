@@ -29,6 +29,7 @@ from ...adapter import (
     NativeLaunch,
     NodeCommand,
     Prefetch,
+    Texture,
     Toolchain,
 )
 from ...errors import (
@@ -403,6 +404,20 @@ class HipAdapter(Adapter):
             refused=UnknownNameError,
         )
         return address, size[0]
+
+    def create_textures(self, device: int, textures: Sequence[Texture]) -> list[int]:
+        self._activate(device)
+        return [self._platform.create_texture(texture) for texture in textures]
+
+    def destroy_textures(self, device: int, handles: Sequence[int]) -> None:
+        self._activate(device)
+        for handle in filter(None, handles):
+            self._platform.destroy_texture(handle)
+
+    def cooperative_blocks(self, device: int, function: int, block: int, shared: int) -> int:
+        info = self._devices[device]
+        resident = self.occupancy(device, function, block, shared) * info.compute_units
+        return resident if info.is_gpu else 1
 
     def occupancy(self, device: int, function: int, block: int, shared: int) -> int:
         self._activate(device)

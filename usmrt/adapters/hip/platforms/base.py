@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ....adapter import AtomicsNeed, DeviceInfo, NativeCalls, NativeCopy, Toolchain
+from ....adapter import AtomicsNeed, DeviceInfo, NativeCalls, NativeCopy, Texture, Toolchain
 from ....errors import DeviceError
 from ..api import Api, Attribute, Constant, Status
 
@@ -75,6 +75,13 @@ class Platform(ABC):
     def prepare_function(self, function: int, dynamic_shared: int) -> int:
         """Readies a kernel for that much dynamic shared memory, and gives a status."""
         return Status.hipSuccess
+
+    def create_texture(self, texture: Texture) -> int:
+        """On the current device. 0 leaves the sampling to software."""
+        return 0
+
+    def destroy_texture(self, handle: int) -> None:
+        raise DeviceError(f"the {self.name} platform makes no textures")
 
     def wait_event(self, event: int, timeout: float) -> int:
         """hipEventQuery's status once the event has finished or `timeout` seconds have passed.

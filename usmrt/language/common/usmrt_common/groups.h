@@ -50,6 +50,29 @@ class thread_block : public thread_group {
     static USMRT_FUNCTION void sync() { __syncthreads(); }
 };
 
+// The grid's barrier: how many blocks have arrived, and how many times all have. The runtime lets
+// only one such grid run at a time, and only if all its blocks are resident.
+template <class = void> __device__ unsigned usmrt_grid_barrier[2];
+
+template <class Only = void> __device__ void usmrt_sync_grid(unsigned blocks) {
+    __threadfence();
+    __syncthreads();
+    if (blocks > 1 && thread_block::thread_rank() == 0) {
+        unsigned *arrived = usmrt_grid_barrier<Only>, *passes = arrived + 1;
+        unsigned pass = __hip_atomic_load(passes, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT);
+        __threadfence();
+        if (atomicInc(arrived, blocks - 1) == blocks - 1) {
+            __threadfence();
+            atomicAdd(passes, 1u);
+        }
+        while (__hip_atomic_load(passes, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) == pass) {
+            __nanosleep(20);
+        }
+    }
+    __syncthreads();
+    __threadfence();
+}
+
 class grid_group {
     using Count = unsigned long long;
 
@@ -60,7 +83,7 @@ class grid_group {
     static USMRT_FUNCTION dim3 group_dim() { return {gridDim.x, gridDim.y, gridDim.z}; }
     static USMRT_FUNCTION dim3 dim_blocks() { return group_dim(); }
     static USMRT_FUNCTION dim3 block_index() { return thread_block::group_index(); }
-    static USMRT_FUNCTION bool is_valid() { return false; }
+    static USMRT_FUNCTION bool is_valid() { return true; }
 
     static USMRT_FUNCTION Count block_rank() {
         return blockIdx.x + gridDim.x * (blockIdx.y + Count(gridDim.y) * blockIdx.z);
@@ -69,8 +92,8 @@ class grid_group {
         return block_rank() * thread_block::size() + thread_block::thread_rank();
     }
 
-    template <bool IsCooperative = false> static USMRT_FUNCTION void sync() {
-        static_assert(IsCooperative, "grid_group::sync needs a cooperative launch");
+    template <class Only = void> static USMRT_FUNCTION void sync() {
+        usmrt_sync_grid<Only>(unsigned(num_blocks()));
     }
 };
 

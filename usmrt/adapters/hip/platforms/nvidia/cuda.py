@@ -84,14 +84,29 @@ FUNCTIONS = {
     "cuFuncSetAttribute": "uintptr_t, int, int",
     "cuStreamQuery": "uintptr_t",
     "cuFuncLoad": "uintptr_t",
+    "cuTexObjectCreate": (
+        "uintptr_t*, const CUDA_RESOURCE_DESC*, const CUDA_TEXTURE_DESC*, const void*"
+    ),
+    "cuTexObjectDestroy": "uintptr_t",
     "cuGraphAddKernelNode": f"{_NEW_NODE}, const CUDA_KERNEL_NODE_PARAMS_v1*",
     "cuGraphAddMemcpyNode": f"{_NEW_NODE}, const CUDA_MEMCPY3D*, uintptr_t",
     "cuGraphAddMemsetNode": f"{_NEW_NODE}, const CUDA_MEMSET_NODE_PARAMS*, uintptr_t",
     "cuGraphExecKernelNodeSetParams": "uintptr_t, uintptr_t, const CUDA_KERNEL_NODE_PARAMS_v1*",
 }
 OPTIONAL = frozenset({"cuFuncLoad", "cuStreamQuery"})  # the first is from CUDA 12.4
+OPTIONAL |= {"cuTexObjectCreate", "cuTexObjectDestroy"}  # software samples instead
 
 STRUCTS = {
+    "CUDA_RESOURCE_DESC": (
+        "int resType; union { struct { uintptr_t devPtr; int format; unsigned numChannels;"
+        "size_t width, height, pitchInBytes; } pitch2D; struct { int reserved[32]; } reserved; }"
+        "res; unsigned flags;"
+    ),
+    "CUDA_TEXTURE_DESC": (
+        "int addressMode[3], filterMode; unsigned flags, maxAnisotropy; int mipmapFilterMode;"
+        "float mipmapLevelBias, minMipmapLevelClamp, maxMipmapLevelClamp, borderColor[4];"
+        "int reserved[12];"
+    ),
     "CUDA_MEMCPY3D": (
         "size_t srcXInBytes, srcY, srcZ, srcLOD; int srcMemoryType;"
         "uintptr_t srcHost, srcDevice, srcArray, reserved0; size_t srcPitch, srcHeight;"
@@ -110,6 +125,17 @@ STRUCTS = {
 
 
 class Constant(IntEnum):
+    CU_AD_FORMAT_UNSIGNED_INT8 = 0x01
+    CU_AD_FORMAT_UNSIGNED_INT16 = 0x02
+    CU_AD_FORMAT_UNSIGNED_INT32 = 0x03
+    CU_AD_FORMAT_SIGNED_INT8 = 0x08
+    CU_AD_FORMAT_SIGNED_INT16 = 0x09
+    CU_AD_FORMAT_SIGNED_INT32 = 0x0A
+    CU_AD_FORMAT_HALF = 0x10
+    CU_AD_FORMAT_FLOAT = 0x20
+    CU_RESOURCE_TYPE_PITCH2D = 3
+    CU_TRSF_READ_AS_INTEGER = 1
+    CU_TRSF_NORMALIZED_COORDINATES = 2
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8

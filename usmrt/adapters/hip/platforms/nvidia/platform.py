@@ -12,6 +12,7 @@ from .....adapter import (
     DeviceInfo,
     NativeCalls,
     NativeCopy,
+    Texture,
     Toolchain,
     Unavailable,
 )
@@ -19,6 +20,7 @@ from .....errors import DeviceError
 from ...api import FAULTS, Attribute, MissingSymbolsError
 from ...library import Library
 from ..base import Platform
+from . import textures
 from .cuda import Constant
 from .table import Translation, pitched_parameters
 from .toolchain import Nvrtc
@@ -90,6 +92,12 @@ class NvidiaPlatform(Platform):
         status: int = self._driver.cuFuncLoad(function) if self._driver.cuFuncLoad else 0
         limit = Constant.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         return status or int(self._driver.cuFuncSetAttribute(function, limit, dynamic_shared))
+
+    def create_texture(self, texture: Texture) -> int:
+        return textures.create(self._translation.ffi, self._driver, texture)
+
+    def destroy_texture(self, handle: int) -> None:
+        self._driver.cuTexObjectDestroy(handle)
 
     def explain(self, status: int) -> str:
         if status in FAULTS:
