@@ -65,6 +65,17 @@ def bandwidth() -> None:
     at_most("MiB moved to read one element", (q.context.stats.migrated_bytes - before) / 2**20, 2)
 
 
+def first_use() -> None:
+    q, arrays = queue(), []
+    steps = {
+        "malloc_shared": lambda: arrays.append(q.malloc_shared(1 << 30, "f4")),
+        "the first fill": lambda: q.fill(arrays[0], 3).wait(),
+        "reading one element": lambda: np.testing.assert_equal(arrays[0][12345], 3),
+    }
+    show("4 GiB, once", {name: timed(step)() for name, step in steps.items()}, "ms", 1e3)
+    q.context.close()
+
+
 def library_text(nbytes: int) -> tuple[bytes, int]:
     """Python's own sources, and how many times they fit."""
     files = sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py"))
@@ -135,6 +146,7 @@ def cupy_trials(data: bytes, tables: dict[str, np.ndarray]) -> dict[str, Trial]:
 
 if __name__ == "__main__":
     print(usmrt.Device().name)
+    first_use()
     axpy()
     bandwidth()
     word_count(10**9)

@@ -147,12 +147,12 @@ def upload(device: usmrt.Device) -> None:
     """a NumPy array to device memory"""
     cupy = cupy_on(device)
     with usmrt.Context(device) as context:
-        for megabytes in (1, 16) if device.platform == "cpu" else (1, 16, 256):
-            source = np.arange(1, megabytes * 2**18 + 1, dtype=np.uint32)
+        for kibibytes in (4**power for power in range(8 if device.platform == "cpu" else 10)):
+            source = np.arange(1, kibibytes * 256 + 1, dtype=np.uint32)
             contenders = _usmrt_uploads(usmrt.Queue(context=context), source)
             contenders |= _cupy_uploads(cupy, source) if cupy else {}
-            print(f"  {megabytes} MiB")
-            seconds = race(contenders, rounds=5 if megabytes > 16 else 21)
+            print(f"  {kibibytes:,} KiB")
+            seconds = race(contenders, rounds=5 if kibibytes > 16 << 10 else 21)
             for ours, theirs in [("copy", "set"), ("asarray", "asarray")] if cupy else ():
                 ratio = seconds[f"usmrt {ours}"] / seconds[f"CuPy {theirs}"]
                 at_most(f"time of {ours} against CuPy's {theirs}", ratio, 1)

@@ -69,7 +69,7 @@ def bring_back_in_bulk(q, add):
 
 
 def trim(q, add):
-    q.malloc_device(1 << 20)
+    q.malloc_device(1 << 20, np.uint32)
     return q.context.trim
 
 

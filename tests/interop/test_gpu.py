@@ -338,6 +338,30 @@ def test_nvccs_binaries_run(gpu, request, options):
     assert y[0] == 4
 
 
+@pytest.mark.parametrize("stream", ["None", "torch.cuda.Stream()"])
+def test_a_launch_in_pytorchs_capture_replays_and_leaves_no_error(gpu, stream):
+    PyTorch()
+    script = f"""
+import pathlib, torch, usmrt
+stream = {stream}
+q = usmrt.Queue("gpu", stream=stream)
+add = q.compile(pathlib.Path({str(HERE / "kernels.hip")!r}))["add"]
+t, graph = torch.zeros(8, dtype=torch.int32, device="cuda"), torch.cuda.CUDAGraph()
+q.parallel_for(add, 8, t, 1, 8).wait()
+with torch.cuda.graph(graph, stream=stream):
+    t *= 2
+    q.parallel_for(add, 8, t, 1, 8)
+for _ in range(3):
+    graph.replay()
+torch.cuda.synchronize()
+q.parallel_for(add, 8, t, 100, 8)
+q.wait()
+print(t[7].item())
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "115\n", "")
+
+
 def test_exit_with_arrays_shared_both_ways(gpu):
     pytest.importorskip("cupy")
     script = """

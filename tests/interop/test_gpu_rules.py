@@ -33,6 +33,8 @@ class LateGpu(stand_in.LateDevice):
         super().__init__(seed, has_mirrors)
         self.info = dataclasses.replace(self.info, is_gpu=True, dlpack_device_type=capsules.CUDA)
         self.streams[0] = deque()
+        for _ in range(2):  # handles 1 and 2 name default streams
+            self.create_stream(0)
 
 
 class Theirs:
@@ -270,6 +272,33 @@ def test_a_wrapped_stream_carries_the_queues_commands(gpu, q, kernels):
     theirs.fill(3)
     add(usmrt.Queue(context=q.context, stream=theirs.stream), kernels, a, 1)
     assert (theirs.read() == 4).all()
+
+
+def test_an_argument_needs_no_event(gpu, q, kernels, monkeypatch):
+    theirs = Theirs.new(gpu, gpu.create_stream(0))
+    wrapped = usmrt.Queue(context=q.context, stream=theirs.stream)
+    theirs.fill(1)
+    with monkeypatch.context() as patch:
+        for method in ("record_event", "stream_wait"):
+            patch.setattr(gpu, method, None)
+        for _ in range(5):
+            add(wrapped, kernels, theirs, 2)
+    assert (theirs.read() == 11).all()
+
+
+def test_a_stream_that_its_owner_captures_gets_bare_launches(gpu, q, kernels, monkeypatch):
+    theirs, ours = Theirs.new(gpu, gpu.create_stream(0)), q.zeros(N, np.int32)
+    wrapped = usmrt.Queue(context=q.context, stream=theirs.stream)
+    theirs.fill(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(gpu, "is_capturing", lambda _, stream: stream == theirs.stream)
+        patch.setattr(gpu, "record_event", None)
+        add(q, kernels, theirs, 2).wait()
+        with pytest.raises(usmrt.DeviceError, match="captured by another library"):
+            add(wrapped, kernels, ours, 2)
+        q.wait()
+    assert (theirs.read() == 3).all()
+    assert not ours.to_host().any()
 
 
 def test_random_turns_agree_with_numpy(gpu, q, kernels):

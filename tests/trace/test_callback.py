@@ -2,6 +2,7 @@
 
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -92,12 +93,9 @@ def test_a_stalled_callback_pauses_submission_but_does_not_stop_it(rig, monkeypa
     monkeypatch.setattr(callback, "_MAX_BACKLOG", 10)
     pauses, records, may_go = [], [], threading.Event()
 
-    class Counting(threading.Condition):
-        def wait_for(self, predicate, timeout=None):
-            pauses.extend([timeout] if timeout else [])
-            return super().wait_for(predicate, timeout and 0.0001)
-
-    monkeypatch.setattr(callback.threading, "Condition", Counting)
+    monkeypatch.setattr(callback, "_PAUSE", 0.0005)
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=pauses.append)
+    monkeypatch.setattr(callback, "time", clock)
     traced = rig(lambda record: may_go.wait() and records.append(record))
     event = traced.add(100)
     while not event.done:

@@ -61,7 +61,7 @@ class Space:
         self.whole_device = token()
         self.services = {}
         self.recordings = []
-        self.dropped_modules = deque()
+        self.dropped_modules = self.timeline.dropped_modules
         self.dropped_graphs = deque()
         self.captured_elsewhere = set()
         self._finishing_graphs = deque()

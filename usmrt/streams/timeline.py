@@ -77,6 +77,7 @@ class Timeline:
     section: Section
     streams: dict[Stream, None]
     returned: deque[Stream]  # finalisers append, without the lock
+    dropped_modules: deque[tuple[Any, ...]]  # the adapter's calls that unload them; likewise
     after_wait: Callable[[], None] | None  # called in the section
     report: Callable[[], None] | None  # after a user's wait, outside the section
     refusal: str | None  # why the context takes no more work
@@ -94,6 +95,7 @@ class Timeline:
         self.section = Section(not self._events[devices[0]].driver.is_native)
         self.streams = {}
         self.returned = deque()
+        self.dropped_modules = deque()
         self.after_wait = self.report = self.refusal = None
         self.is_forked = False
         self._own_streams = []
@@ -210,6 +212,9 @@ class Timeline:
 
     def leave_after_wait(self) -> None:
         self.section.leave()
+        if self.dropped_modules and self.after_wait is not None:
+            with self.section:  # leaving it may have dropped the last use of a module
+                self.after_wait()
         if (self.report is not None or abandoned) and _this_thread.entry is None:
             if self.report is not None:
                 self.report()

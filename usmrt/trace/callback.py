@@ -6,11 +6,13 @@ function is one more user of usmrt, free to call anything.
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import threading
+import time
 import warnings
-from collections import deque
 from collections.abc import Callable, Sequence
+from queue import Empty, SimpleQueue
 
 from ..errors import ArgumentError
 from ..support.dtypes import brief
@@ -28,58 +30,59 @@ _this_thread = _ThisThread()
 
 
 class CallbackSink:
+    """It has no lock, so a finaliser that uses the queue may run anywhere in it."""
+
     def __init__(self, callback: Callable[[Record], object]) -> None:
         _check_takes_a_record(callback)
-        self._changed = threading.Condition()
-        self._backlog: deque[Record] = deque()
+        # Among the records are the replies that flushes wait for. None is the end.
+        self._backlog: SimpleQueue[Record | SimpleQueue[None] | None] = SimpleQueue()
         self._added = self._delivered = 0
-        self._is_closed = self._has_failed = False
+        self._has_failed = False
         self._warning: str | None = None
-        name = "usmrt-trace"
-        threading.Thread(target=self._run, args=(callback,), name=name, daemon=True).start()
+        self._thread = threading.Thread(
+            target=self._run, args=(callback,), name="usmrt-trace", daemon=True
+        )
+        self._thread.start()
 
     def add(self, record: Record, sources: Sequence[Record]) -> None:
-        with self._changed:
-            self._added += 1
-            self._backlog.append(record)
-            self._changed.notify_all()
+        self._added += 1
+        self._backlog.put(record)
 
     def throttle(self) -> None:
-        if len(self._backlog) > _MAX_BACKLOG and not _this_thread.runs_callbacks:
-            with self._changed:
-                self._changed.wait_for(lambda: len(self._backlog) <= _MAX_BACKLOG, _PAUSE)
+        if not _this_thread.runs_callbacks:
+            deadline = time.monotonic() + _PAUSE
+            while self._added - self._delivered > _MAX_BACKLOG and time.monotonic() < deadline:
+                time.sleep(_PAUSE / 500)
 
     def flush(self) -> None:
         if _this_thread.runs_callbacks:
             return  # it would wait for itself, or for a callback that waits for it
-        with self._changed:
-            goal = self._added
-            self._changed.wait_for(lambda: self._delivered >= goal)
-            warning, self._warning = self._warning, None
+        if self._delivered < self._added:
+            reply: SimpleQueue[None] = SimpleQueue()
+            self._backlog.put(reply)
+            while self._thread.is_alive():  # another thread may have closed the sink
+                with contextlib.suppress(Empty):
+                    reply.get(timeout=_PAUSE)
+                    break
+        warning, self._warning = self._warning, None
         if warning is not None:
             warnings.warn(warning, RuntimeWarning, stacklevel=1)
 
     def close(self) -> None:
         """Does not wait: the caller may hold the context's lock, and its last wait has flushed."""
-        with self._changed:
-            self._is_closed = True
-            self._changed.notify_all()
+        self._backlog.put(None)
 
     def _run(self, callback: Callable[[Record], object]) -> None:
         _this_thread.runs_callbacks = True
-        while record := self._next():
+        while (item := self._backlog.get()) is not None:
+            if isinstance(item, SimpleQueue):
+                item.put(None)
+                continue
             try:
-                callback(record)
+                callback(item)
             except BaseException as error:
                 self._note_failure(error)
-            with self._changed:
-                self._delivered = self._added - len(self._backlog)
-                self._changed.notify_all()
-
-    def _next(self) -> Record | None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._backlog or self._is_closed)
-            return self._backlog.popleft() if self._backlog else None
+            self._delivered += 1
 
     def _note_failure(self, error: BaseException) -> None:
         if not self._has_failed:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import threading
 from collections.abc import Callable
 
 from ..adapter import Adapter, Command, Copy, Mirror, NativeLaunch, Prefetch
@@ -12,6 +11,7 @@ from ..errors import ArgumentError, KernelError
 from ..streams.clock import Clock, clock_of
 from ..support.dtypes import brief
 from ..support.intervals import IntervalMap
+from ..support.section import Section
 from .callback import CallbackSink
 from .forwarding import Forwarding
 from .record import Record, Sink, described
@@ -32,7 +32,7 @@ class TraceLayer(Forwarding):
         super().__init__(adapter)
         self._sink = _open(sink)
         self._number = next(_context_numbers)
-        self._lock = threading.Lock()  # never held while waiting for a device or a callback
+        self._lock = Section(True)  # never held while waiting for a device or a callback
         self._is_closed = False
         self._commands = 0
         self._clocks: dict[int, Clock] = {}

@@ -10,17 +10,17 @@ import contextlib
 import fcntl
 import os
 import stat
-import threading
 import warnings
 from collections.abc import Sequence
 
 from ..errors import ArgumentError
+from ..support.section import Section
 from . import chrome, protobuf
 from .record import Record
 
 _BUFFER_BYTES = 256 << 10
 
-_lock = threading.Lock()  # for the table and every file in it
+_lock = Section(True)  # for the table and every file in it
 _files: dict[str, _File] = {}
 
 
