@@ -41,8 +41,15 @@ class Nvrtc:
             "__HIP_DEVICE_COMPILE__": "1",
             "__CUDACC__": "1",
             "__CUDACC_RTC__": "1",
-            "__CUDA_ARCH__": self._target.partition("_")[2] + "0",
+            "__CUDA_ARCH__": f"{self._architecture}0",
         }
+
+    @property
+    def _architecture(self) -> str:
+        try:
+            return self._target.partition("_")[2]
+        except CompileError:  # loading a code object needs the macros, and no NVRTC
+            return str(self._compute_capability)
 
     @property
     def header_dirs(self) -> tuple[Path, ...]:
