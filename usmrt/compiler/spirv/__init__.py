@@ -8,10 +8,11 @@
 from .binary import Binary, is_spirv
 from .building import build, kernel_names, untyped_name, variable_names
 from .executable import EntryPoint, Executable
-from .parameters import LOCAL, RANGE, Selection
+from .parameters import LOCAL, LOCAL_ALIGNMENT, RANGE, Selection
 
 __all__ = [
     "LOCAL",
+    "LOCAL_ALIGNMENT",
     "RANGE",
     "Binary",
     "EntryPoint",

@@ -15,7 +15,7 @@ _HEADER_WORDS = 5
 _NEWEST_VERSION = (1, 6)
 _KERNEL_MODEL = 6
 _PHYSICAL_64 = 2
-_FUNCTION, _FUNCTION_END, _VARIABLE = 54, 56, 59
+_NAME, _FUNCTION, _FUNCTION_END, _VARIABLE = 5, 54, 56, 59
 _KNOWN = frozenset([*FORMS, *HINTS, *UNSERVED])
 _IMPORT = 1
 
@@ -47,6 +47,7 @@ class Binary:
         self.imports: set[int] = set()
         self.host_names: dict[int, str] = {}  # of the globals that the host may read or write
         self.strings: dict[int, str] = {}  # file names, and the names of instruction sets
+        self._name_positions: dict[int, int] = {}
         self._has_memory_model = False
         self._index()
         self._check_whole()
@@ -54,6 +55,12 @@ class Binary:
     def operands(self, position: int) -> list[int]:
         """All that follows the instruction's first word."""
         return self.words[position + 1 : position + (self.words[position] >> 16)].tolist()
+
+    def name(self, number: int) -> str:
+        """The name that it is linked by, or else that which it had in the source."""
+        if number in self.link_names or number not in self._name_positions:
+            return self.link_names.get(number, "")
+        return read_text(self.operands(self._name_positions[number])[1:])[0]
 
     def is_variable(self, number: int) -> bool:
         return number in self.positions and self.words[self.positions[number]] & 0xFFFF == _VARIABLE
@@ -74,6 +81,8 @@ class Binary:
             if not is_in_function:
                 if opcode in FORMS:
                     self._note(opcode, position)
+                elif opcode == _NAME and length > 2:
+                    self._name_positions[words[position + 1]] = position
                 elif opcode in UNSERVED:  # a type or a constant: its id is one of the first two
                     for word in self.operands(position)[:2]:
                         self.positions.setdefault(word, position)

@@ -50,5 +50,5 @@ def components(variable: Instruction) -> list[str]:
     if name in _MASKS:
         return [_MASKS[name], f"({_MASKS[name]}) >> 32", "0", "0"]
     if name not in _SCALARS:
-        raise Unserved(f"the built-in variable {variable.link_name or number} is not served")
+        raise Unserved(f"the built-in variable {variable.symbol or number} is not served")
     return [_SCALARS[name]]

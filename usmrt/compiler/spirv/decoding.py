@@ -138,14 +138,14 @@ class Decoder:
             _, instruction = self._begin(opcode, position, operands)
             instruction.is_global = True
             instruction.name = f"m{self._index}_{number}"
-            instruction.link_name = self.binary.link_names.get(number, "")
+            instruction.symbol = self.binary.name(number)
             is_missing = number in self.binary.imports and not instruction.is_built_in
             if op == "Function":
                 instruction.op = "Import" if is_missing else op
                 self._owners[instruction] = self
                 return instruction
             if is_missing:
-                raise Unserved(f"no linked module defines the variable {instruction.link_name!r}")
+                raise Unserved(f"no linked module defines the variable {instruction.symbol!r}")
             if op == "SpecConstantOp":
                 opcode = operands.pop(0)
                 instruction.op = _name(opcode)
@@ -249,11 +249,11 @@ def _finish_switch(
 
 def _replace_call(call: Instruction) -> None:
     callee = call.args[0]
-    op = imports.replacement(callee.link_name)
+    op = imports.replacement(callee.symbol)
     if op is None and callee.op == "Import":
-        op = imports.stand_in(callee.link_name)
+        op = imports.stand_in(callee.symbol)
         if op is None:
-            raise Unserved(f"no linked module defines the function {callee.link_name!r}")
+            raise Unserved(f"no linked module defines the function {callee.symbol!r}")
     if op is not None:
         call.op, call.args = op, [] if op == "Nothing" else call.args[1:]
     elif callee.op != "Function":

@@ -98,7 +98,9 @@ class _Analysis:
 
     def _of(self, value: Instruction) -> _Origins:
         if value.is_global and value not in self._origins:
-            if value.op == "Variable":
+            if value.is_built_in:
+                origins = frozenset([_Origin(_Place("private"))])  # it holds no address
+            elif value.op == "Variable":
                 origins = _LOCAL if value.type.storage == Storage.LOCAL else _STATIC
             elif value.type.size == _WORD and Decoration.SPEC_ID in value.decorations:
                 origins = _ANYWHERE

@@ -45,7 +45,7 @@ class Instruction:
     is_global: bool = False  # declared outside any function
     args: list[Instruction] = field(default_factory=list)
     literals: list[int] = field(default_factory=list)
-    link_name: str = ""
+    symbol: str = ""  # as the module names it
     line: tuple[str, int] | None = None  # in the source, if the module says
 
     def decoration(self, kind: Decoration) -> int | None:

@@ -19,6 +19,9 @@ from .types import Type
 LOCAL = "local"
 """The `type_name` of a pointer to local memory. It takes an offset into dynamic shared memory."""
 
+LOCAL_ALIGNMENT = 16
+"""What a runtime's offsets into local memory are multiples of."""
+
 RANGE = struct.Struct("=3Q3Q3I3II4x")
 """`Range` in include/core.h: offsets, global sizes, groups, this launch's first, dimensions."""
 

@@ -136,7 +136,9 @@ class KernelWriter:
                 setup.append(_from_struct(param))
             elif layout.storage == Storage.LOCAL:
                 params.append(f"u32 given_{name}")
-                setup.append(f"Address {name} = {_DYNAMIC} + given_{name};")
+                # Knowing the alignment, a GPU's compiler can read several elements at once.
+                step = parameters.LOCAL_ALIGNMENT if self._selection.is_for_runtime else 1
+                setup.append(f"Address {name} = {_DYNAMIC} + given_{name} / {step} * {step};")
             else:
                 params.append(f"{layout.name} {name}")
         if not self._selection.is_for_runtime:

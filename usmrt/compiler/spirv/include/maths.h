@@ -106,10 +106,9 @@ template <class T> SPIRV_INLINE T positive_power(T x, T y, T power) {
 
 template <class = void> SPIRV_INLINE f64 nth_root(f64 x, i32 n) {
     if (n == 0 || (x < 0 && n % 2 == 0)) return not_a_number<f64>();
-    f64 root = pow(fabs(x), 1.0 / n);
-    // 1 / n was rounded, and one step of Newton's method makes up for it.
-    f64 power = pow(root, f64(n));
-    if (is_normal(power)) root += root * (fabs(x) / power - 1) / n;
+    // 1 / n is rounded, which matters little once the exponent's whole part has been divided out.
+    i32 whole = x == 0 || magnitude(x) >= Float<f64>::infinity ? 0 : ilogb(x) / n;
+    f64 root = ldexp(pow(ldexp(fabs(x), -whole * n), 1.0 / n), whole);
     return n % 2 ? copysign(root, x) : root;
 }
 
