@@ -36,7 +36,7 @@ def run(adapter):
     def run_client(*command, **variables):
         inherited = {key: value for key, value in os.environ.items() if key != "USMRT_CHECK"}
         environment = {**inherited, "UR_ADAPTERS_FORCE_LOAD": adapter, **variables}
-        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=200)
+        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100)
 
     return run_client
 

@@ -5,9 +5,9 @@ import ctypes
 import numpy as np
 import pytest
 
-import usmrt
 from usmrt.interop.unified_runtime import structs
 from usmrt.interop.unified_runtime.calls import entries_of
+from usmrt.interop.unified_runtime.entries.event import Order
 from usmrt.interop.unified_runtime.headers import find_headers
 
 from .client import NO_EVENTS, Failure
@@ -166,7 +166,7 @@ def test_no_python_exception_reaches_the_caller(ur, session, monkeypatch, capfd,
         raise error
 
     with monkeypatch.context() as patch:
-        patch.setattr(usmrt.Queue, "barrier", fail)
+        patch.setattr(Order, "dependencies", fail)
         assert ur.code("EnqueueEventsWaitWithBarrier", session.queue, *NO_EVENTS) == code
     assert ur.code("EnqueueEventsWaitWithBarrier", session.queue, *NO_EVENTS) == "SUCCESS"
     assert capfd.readouterr().err == ""

@@ -78,9 +78,9 @@ def test_ctrl_c_ends_a_wait_and_reaches_the_python_host(run_python):
 
         def is_waiting():
             frame = sys._current_frames()[main]
-            while frame and frame.f_code.co_name != "wait_until_issued":
+            while frame and not frame.f_code.co_filename.endswith("entries/queue.py"):
                 frame = frame.f_back
-            return frame is not None
+            return frame is not None and frame.f_code.co_name == "finish"
 
         @ctypes.CFUNCTYPE(None, ctypes.c_void_p)
         def interrupt(_):

@@ -135,6 +135,17 @@ def test_a_saved_binary_keeps_its_options_and_links(ur, session):
     assert out[0] == 42
 
 
+def test_a_binary_that_release_0_1_saved_still_runs(ur, session):
+    binary = np.fromfile(HERE / "saved-source-1.bin", np.uint8)
+    lists = ([ur.device], [binary.size], [binary.ctypes.data])
+    program = ur.make("ProgramCreateWithBinary", session.context, 1, *lists, None)
+    ur.ProgramBuild(session.context, session.own("Program", program), None)
+    out = session.shared(4)
+    session.launch(session.kernel(program, "ns::count_from<unsigned>"), [4], out, np.uint32(2))
+    session.finish()
+    assert out.tolist() == [42, 44, 46, 48]
+
+
 def test_a_code_object_is_typed_by_its_metadata(run_python, tmp_path):
     """Against the stand-in for NVIDIA's driver, which records launches and runs none."""
     vendor = Path(os.environ.get("USMRT_TEST_VENDOR", ""), "cuda")

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 from .handles import Handle
@@ -33,15 +33,18 @@ class Entry:
         self.function = function
         self.is_cleanup = is_cleanup
         self.word_count = 0
-        self._makers: list[tuple[Callable[..., Any], slice]] = []
-        for kind in kinds:
-            make = int if kind is int else kind.from_words
-            count = 1 if kind is int else len(inspect.signature(make).parameters)
-            self._makers.append((make, slice(self.word_count, self.word_count + count)))
+        self._makers: list[tuple[Callable[..., Any], int, int]] = []
+        for place, kind in enumerate(kinds):
+            count = 1 if kind is int else len(inspect.signature(kind.from_words).parameters)
+            if kind is not int:
+                self._makers.append((kind.from_words, place, place + count))
             self.word_count += count
 
-    def __call__(self, words: Sequence[int]) -> None:
-        self.function(*[make(*words[span]) for make, span in self._makers])
+    def __call__(self, words: list[Any]) -> None:
+        """Each parameter takes the place of its words."""
+        for make, start, end in self._makers:
+            words[start:end] = (make(*words[start:end]),)
+        self.function(*words)
 
 
 _entries: dict[Revision | None, dict[str, Entry]] = {None: {}, "2025": {}, "2026": {}}

@@ -11,6 +11,7 @@ from ...arrays.array import Array
 from ...arrays.region import region_of
 from ...context import Context, default_migration, owner_of
 from ...device import Device, info_of
+from ...graph.graph import Node
 from ...kernels.kernel import Kernel, plan_on
 from ...kernels.program import Program
 from ...memory.ledger import WRITE
@@ -32,6 +33,12 @@ def migrates(device: Device) -> bool:
 def function(kernel: Kernel, device: Device) -> Function:
     """The kernel as the driver has loaded it."""
     return plan_on(kernel, device).function
+
+
+def queued(outcome: Event | Node) -> Event:
+    """What a command gave. The adapter never captures, so it is no graph's node."""
+    assert isinstance(outcome, Event)
+    return outcome
 
 
 def marker(queue: Queue, depends_on: Sequence[Event]) -> Event:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import array
+import functools
+import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +11,7 @@ from . import raw, spec
 from .handles import Handle
 from .spec import Refusal
 
-_ARRAY_CODES = {"ur_bool_t": "B", "uint8_t": "B", "int32_t": "i", "size_t": "Q", "uint64_t": "Q"}
+_CODES = {"ur_bool_t": "B", "uint8_t": "B", "int32_t": "i", "size_t": "Q", "uint64_t": "Q"}
 
 
 class Query(NamedTuple):
@@ -64,11 +65,18 @@ def _encoded(c_type: str, value: Any) -> bytes:
         return value
     if c_type == "char[]":
         return raw.c_string(value)
-    element = c_type.partition("[")[0]
+    enum, number = _format_of(c_type)
+    if isinstance(value, (list, tuple)):
+        return b"".join([_encoded(c_type, each) for each in value])
     if isinstance(value, str):
-        value = spec.ENUMS[element.removeprefix("ur_").removesuffix("_t")][value]
+        return number.pack(spec.ENUMS[enum][value])
+    return number.pack(value.address if isinstance(value, Handle) else value or 0)
+
+
+@functools.cache
+def _format_of(c_type: str) -> tuple[str, struct.Struct]:
+    """The enum that it may be, and the layout of one element."""
+    element = c_type.partition("[")[0]
     # All that is neither listed nor an address is an enum, a set of flags or a uint32_t.
-    code = "Q" if element.endswith(("_handle_t", "*")) else _ARRAY_CODES.get(element, "I")
-    values = value if isinstance(value, (list, tuple)) else [value]
-    numbers = [each.address if isinstance(each, Handle) else each or 0 for each in values]
-    return array.array(code, numbers).tobytes()
+    code = "Q" if element.endswith(("_handle_t", "*")) else _CODES.get(element, "I")
+    return element.removeprefix("ur_").removesuffix("_t"), struct.Struct(code)

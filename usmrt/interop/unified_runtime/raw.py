@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import array
 import ctypes
+import struct
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,13 +17,17 @@ NDArray = npt.NDArray[Any]
 
 ffi = cffi.FFI()
 
+# One view of the whole address space, since making one for each access is most of its cost.
+_memory = memoryview((ctypes.c_ubyte * (sys.maxsize - 1)).from_address(0)).cast("B")
+_WORD, _UINT32 = struct.Struct("Q"), struct.Struct("I")
+
 
 def read(address: int, nbytes: int) -> bytes:
-    return bytes(_buffer(address, nbytes))
+    return _memory[address : address + nbytes].tobytes()
 
 
 def write(address: int, data: bytes) -> None:
-    ctypes.memmove(address, data, len(data))
+    _memory[address : address + len(data)] = data
 
 
 def text(address: int) -> str:
@@ -34,7 +40,7 @@ def c_string(value: str) -> bytes:
 
 def words(address: int, count: int) -> list[int]:
     """An array of pointers, handles or `size_t`."""
-    return array.array("Q", read(address, 8 * count)).tolist()
+    return _memory[address : address + 8 * count].cast("Q").tolist()
 
 
 def write_words(address: int, values: Sequence[int]) -> None:
@@ -45,12 +51,12 @@ def write_words(address: int, values: Sequence[int]) -> None:
 
 def write_word(address: int, value: int) -> None:
     if address:
-        ctypes.c_uint64.from_address(address).value = value
+        _WORD.pack_into(_memory, address, value)
 
 
 def write_uint32(address: int, value: int) -> None:
     if address:
-        ctypes.c_uint32.from_address(address).value = value
+        _UINT32.pack_into(_memory, address, value)
 
 
 def rows(address: int, width: int, height: int, pitch: int) -> NDArray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
 from ctypes import Structure, c_size_t, c_uint32, c_uint64, sizeof
 from typing import ClassVar, Self
@@ -66,6 +67,7 @@ class WorkGroupMemory(Struct):
 class KernelArgument(Struct):
     c_name = "ur_exp_kernel_arg_properties_t"
     revision = "2026"
+    PACKED = struct.Struct("16xIIQQ8x")  # from `type` to the first word of `value`, read at once
     _fields_ = (
         *_HEAD,
         ("type", c_uint32),

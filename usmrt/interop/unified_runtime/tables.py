@@ -25,11 +25,11 @@ def declare_tables(api: str, listing: str) -> str:
             tables.setdefault(table, []).append(name)
     lines = ['extern "C" {']
     for table, names in tables.items():
-        kind = f"ur_{table}_dditable_t"
+        kind, owner = f"ur_{table}_dditable_t", table.removesuffix("Exp")
         lines += [
             *(f"typedef ur_result_t (*ur_pfn{name}_t)({parameters.get(name)});" for name in names),
             f"typedef struct {kind} {{",
-            *(f"ur_pfn{name}_t pfn{name};" for name in names),
+            *(f"ur_pfn{name}_t pfn{name.removeprefix(owner)};" for name in names),
             f"}} {kind};",
             '__attribute__((visibility("default")))',
             f"ur_result_t urGet{table}ProcAddrTable(ur_api_version_t, {kind}*);",

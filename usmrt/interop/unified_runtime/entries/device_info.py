@@ -90,7 +90,7 @@ def _identity(device: Device) -> dict[str, Any]:
         "REFERENCE_COUNT": 1,
         "AVAILABLE": True,
         "PROFILE": "FULL_PROFILE",
-        "VERSION": device.info.architecture or __version__,
+        "VERSION": Adapter.only.version(device.info.architecture or __version__),
         "DRIVER_VERSION": __version__,
         "BACKEND_RUNTIME_VERSION": __version__,
         "EXTENSIONS": " ".join(_EXTENSIONS),

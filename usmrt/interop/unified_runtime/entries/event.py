@@ -159,14 +159,13 @@ def set_callback(event: Event, status: int, function: Pointer, data: int) -> Non
 
 @entry("urEnqueueEventsWait")
 def enqueue_wait(queue: Queue, order: Order) -> None:
-    event = queue.marker(order.dependencies(queue)) if order.events else queue.core.barrier()
+    event = queue.marker(order.dependencies(queue)) if order.events else queue.barrier(())
     order.conclude(queue, event, "EVENTS_WAIT")
 
 
 @entry("urEnqueueEventsWaitWithBarrier")
 def enqueue_barrier(queue: Queue, order: Order) -> None:
-    event = queue.core.barrier(depends_on=order.dependencies(queue))
-    order.conclude(queue, event, "EVENTS_WAIT_WITH_BARRIER")
+    order.conclude(queue, queue.barrier(order.dependencies(queue)), "EVENTS_WAIT_WITH_BARRIER")
 
 
 @entry("urEnqueueEventsWaitWithBarrierExt")

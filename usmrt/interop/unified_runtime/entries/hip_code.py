@@ -140,7 +140,7 @@ class HipKernel(Kernel):
         values, shared = self._values(launch)
         self.check_local_bytes(device, shared)
         block = launch.group or self.suggested_group(device, items, shared)
-        event: internals.Event = queue.core.launch(
+        outcome = queue.core.launch(
             self.on(device),
             tuple(groups_in(items, block)),
             tuple(block),
@@ -149,7 +149,7 @@ class HipKernel(Kernel):
             depends_on=launch.depends_on,
             indirect=True if self.indirect_reasons else None,
         )
-        return event
+        return internals.queued(outcome)
 
     def _values(self, launch: Launch) -> tuple[list[Any], int]:
         """The arguments, and the bytes of dynamic shared memory."""

@@ -129,17 +129,18 @@ def _arguments(kernel: Kernel, count: int, listed: int) -> dict[int, Argument]:
     if count and not listed:
         raise Refusal("INVALID_NULL_POINTER", f"the {count} arguments are at null")
     arguments: dict[int, Argument] = {}
-    for argument in KernelArgument.array(listed, count):
-        kind, index = spec.name_of("exp_kernel_arg_type", argument.type), argument.index
+    data = raw.read(listed, count * KernelArgument.PACKED.size)
+    for number, index, size, word in KernelArgument.PACKED.iter_unpack(data):
+        kind = spec.name_of("exp_kernel_arg_type", number)
         kernel.check_index(index)
         if kind == "VALUE":
-            arguments[index] = value_argument(argument.value[0], argument.size)
+            arguments[index] = value_argument(word, size)
         elif kind == "POINTER":
-            arguments[index] = (kind, argument.value[0])
+            arguments[index] = (kind, word)
         elif kind == "LOCAL":
-            arguments[index] = (kind, argument.size)
+            arguments[index] = (kind, size)
         elif kind == "MEM_OBJ":
-            arguments[index] = buffer_argument(kernel, argument.value[0])
+            arguments[index] = buffer_argument(kernel, word)
         else:
             raise Refusal("UNSUPPORTED_FEATURE", f"no parameter can take a {kind} argument")
     return arguments

@@ -41,6 +41,10 @@ class Adapter(Handle):
         groups = itertools.groupby(offered, lambda device: device.platform)
         self.platforms = [Platform(name, list(devices)) for name, devices in groups]
 
+    def version(self, text: str) -> str:
+        """SYCL takes an OpenCL back end's version apart."""
+        return f"OpenCL 3.0 {text}" if self.runs_sycl_kernels else text
+
     @classmethod
     def start(cls) -> None:
         cls.only = cls()
@@ -117,7 +121,7 @@ def get_platform_info(platform: Platform, query: Query) -> None:
     answers = {
         "NAME": f"usmrt {platform.name}",
         "VENDOR_NAME": "usmrt",
-        "VERSION": __version__,
+        "VERSION": Adapter.only.version(__version__),
         "EXTENSIONS": "",
         "PROFILE": "FULL_PROFILE",
         "BACKEND": Adapter.only.backend,

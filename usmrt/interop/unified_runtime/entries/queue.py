@@ -56,8 +56,10 @@ class Queue(Handle):
                 unfinished.discard(run)
 
         unfinished.add(run)
-        event: internals.Event = self.core.host_task(run, depends_on=depends_on)
-        return event
+        return internals.queued(self.core.host_task(run, depends_on=depends_on))
+
+    def barrier(self, depends_on: Sequence[internals.Event]) -> internals.Event:
+        return internals.queued(self.core.barrier(depends_on=depends_on))
 
     def is_empty(self) -> bool:
         return internals.is_idle(self.core)

@@ -79,11 +79,11 @@ class SpirvKernel(Kernel):
         for first, grid in _grids(device, block, groups):
             extent = spirv.RANGE.pack(*offsets, *items, *groups, *first, dimensions)
             last = np.frombuffer(extent, compiled.range_dtype)[0]
-            event: internals.Event = queue.core.launch(
+            outcome = queue.core.launch(
                 kernel, grid, tuple(block), *values, last, shared=shared, depends_on=depends_on
             )
-            depends_on = [event]
-        return event
+            depends_on = [internals.queued(outcome)]
+        return depends_on[0]
 
     def _for(self, device: Device, threads: int) -> Compiled:
         """SYCL programs trust the device's limit, which a kernel with many registers is below."""
@@ -108,7 +108,7 @@ class SpirvKernel(Kernel):
             if not isinstance(given, bytes):
                 if kind == "LOCAL":
                     # The size of an array is a multiple of its alignment, which is up to 128.
-                    offset = shared + -shared % max(min(given & -given, 128), 16)
+                    offset = shared + -shared % max(min(given & -given, 128), spirv.LOCAL_ALIGNMENT)
                     shared, given = offset + given, offset % 2**32
                 given = given.to_bytes(4 if kind == "LOCAL" else 8, "little")
             if len(given) != param.dtype.itemsize:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ....adapter import Advice
 from .. import internals, raw, spec
 from ..calls import Pointer, entry
-from ..internals import Array
+from ..internals import Array, Event
 from ..raw import NDArray
 from ..spec import Refusal
 from .context import Context
@@ -107,7 +107,7 @@ def enqueue_prefetch(queue: Queue, address: Pointer, size: int, flags: int, orde
     if is_to_host:  # only a hint: pages come back when the host touches them
         event = queue.marker(dependencies)
     else:
-        event = queue.core.prefetch(array, depends_on=dependencies)
+        event = internals.queued(queue.core.prefetch(array, depends_on=dependencies))
     order.conclude(queue, event, "USM_PREFETCH")
 
 
@@ -117,7 +117,8 @@ def enqueue_advice(queue: Queue, address: Pointer, size: int, flags: int, event_
     names = spec.flag_names("usm_advice_flag", flags)
     array = _usm(queue.context, Rows.checked(address, size))
     names = [*_DEFAULT_ADVICE, *names] if "DEFAULT" in names else names
-    events = [queue.core.advise(array, _ADVICE[name]) for name in names if name in _ADVICE]
+    advice = [_ADVICE[name] for name in names if name in _ADVICE]
+    events = [internals.queued(queue.core.advise(array, each)) for each in advice]
     order.conclude(queue, queue.marker(events), "USM_ADVISE")
 
 
@@ -133,8 +134,8 @@ def operand(context: Context, rows: Rows) -> Array | NDArray:
     return raw.rows(*rows)
 
 
-def copy(queue: Queue, target: Array | NDArray, origin: Array | NDArray, order: Order) -> Any:
-    dependencies: list[internals.Event] = order.dependencies(queue)
+def copy(queue: Queue, target: Array | NDArray, origin: Array | NDArray, order: Order) -> Event:
+    dependencies = order.dependencies(queue)
     if isinstance(origin, np.ndarray):
         if isinstance(target, np.ndarray):
             return queue.host_task(functools.partial(np.copyto, target, origin), dependencies)
@@ -143,10 +144,10 @@ def copy(queue: Queue, target: Array | NDArray, origin: Array | NDArray, order: 
             staging = queue.core.malloc_host(origin.shape, np.uint8)
             stage = functools.partial(np.copyto, staging.numpy(), origin)
             origin, dependencies = staging, [queue.host_task(stage, dependencies)]
-    return queue.core.copy(target, origin, depends_on=dependencies)
+    return internals.queued(queue.core.copy(target, origin, depends_on=dependencies))
 
 
-def fill(queue: Queue, rows: Rows, pattern: int, pattern_size: int, order: Order) -> Any:
+def fill(queue: Queue, rows: Rows, pattern: int, pattern_size: int, order: Order) -> Event:
     total = rows.width * rows.height
     if not pattern_size or total % pattern_size:
         raise Refusal(
@@ -155,8 +156,8 @@ def fill(queue: Queue, rows: Rows, pattern: int, pattern_size: int, order: Order
     target = operand(queue.context, rows)
     data = raw.read(pattern, pattern_size)
     if isinstance(target, Array) and not rows.width % pattern_size:
-        elements = target.view(f"V{pattern_size}")
-        return queue.core.fill(elements, data, depends_on=order.dependencies(queue))
+        elements, dependencies = target.view(f"V{pattern_size}"), order.dependencies(queue)
+        return internals.queued(queue.core.fill(elements, data, depends_on=dependencies))
     # The pattern runs on from one row into the next, or the memory is not USM.
     tiled = np.tile(np.frombuffer(data, np.uint8), total // pattern_size)
     return copy(queue, target, tiled.reshape(rows.height, rows.width), order)

@@ -1,4 +1,4 @@
-// What the three parts of the shim share.
+// What the parts of the shim share.
 #pragma once
 
 #include <stdint.h>
@@ -46,6 +46,13 @@ private:
 
 // python.cpp. Runs one entry point, starting the adapter first if need be.
 int call_python(const void* tables, int index, const uint64_t* words, bool is_cleanup);
+
+// imports.cpp. A replacer gives the function to use for an imported name, or null to leave it.
+using Replacer = void* (*)(const char* name);
+void redirect_imports(const char* library_prefix, Replacer replacement_for);
+
+// onemkl.cpp
+void keep_onemkl_from_spinning();
 
 // locks.cpp
 void make_sycl_locks_release_gil();

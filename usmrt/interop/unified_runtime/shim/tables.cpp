@@ -40,6 +40,11 @@ __attribute__((constructor)) void fill_tables() {
 #define SERVED(table, field, index, is_cleanup) tables.table.field = serve<index, is_cleanup>;
 #define UNSUPPORTED(table, field) tables.table.field = refuse;
     USMRT_SLOTS
+    static const auto refuse_handle = tables.Device.pfnGetNativeHandle;
+    tables.Device.pfnGetNativeHandle = [](ur_device_handle_t device, ur_native_handle_t* out) {
+        keep_onemkl_from_spinning();
+        return refuse_handle(device, out);
+    };
 }
 
 template <typename Table>
