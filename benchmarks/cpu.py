@@ -1,4 +1,4 @@
-"""The CPU device beside OpenCL and OpenMP: seven kernels, equal threads, results checked.
+"""The CPU device beside OpenCL and OpenMP: eleven kernels, equal threads, results checked.
 
     pip install pyopencl intel-opencl-rt intel-cmplr-lib-rt
     python benchmarks/cpu.py [--threads N] [--rounds 15] [KERNEL ...]
@@ -32,6 +32,7 @@ from numpy.typing import NDArray
 
 KERNELS = Path(__file__).with_name("cpu_kernels")
 BARRIER_KERNELS = ("reduction", "scan", "matmul")
+SHUFFLE_KERNELS = ("shuffle_sum", "spmv", "softmax", "layer_norm")  # OpenMP has none of these
 OPENCL_PLATFORMS = {"Intel OpenCL": "Intel(R) OpenCL", "PoCL": "Portable Computing Language"}
 TURN_SECONDS = 0.05
 REST_SECONDS = 0.03  # lets the last contender's threads stop spinning
@@ -75,12 +76,29 @@ def make_case(name: str) -> Case:
             apart = bodies[:, :3] - body[:3]
             out[index, :3] = (bodies[:, 3] * ((apart**2).sum(1) + 0.01) ** -1.5) @ apart
         return Case((n // 256,), (256,), [bodies], n, out)
-    if name == "reduction":
+    if name in ("reduction", "shuffle_sum"):
         x = floats(n)
         return Case((n // 256,), (256,), [x], n, x.reshape(-1, 256).sum(1))
     if name == "scan":
         values = random.integers(0, 100, (n // 256, 256), np.int32)
         return Case((n // 256,), (256,), [values], n, values.cumsum(1, np.int32))
+    if name == "spmv":
+        n = 1 << 14
+        starts = np.cumsum([0, *random.integers(1, 128, n)], dtype=np.int32)
+        columns, values, x = (
+            random.integers(0, n, starts[-1], np.int32),
+            floats(starts[-1]),
+            floats(n),
+        )
+        product = np.add.reduceat(values * x[columns], starts[:-1])
+        return Case((n // 8,), (256,), [starts, columns, values, x], n, product)
+    if name in ("softmax", "layer_norm"):
+        rows = floats((n // 512, 512))
+        if name == "softmax":
+            out = np.exp(rows) / np.exp(rows).sum(1, keepdims=True)
+        else:
+            out = (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + 1e-5)
+        return Case((len(rows) // 8,), (256,), [rows], 512, out)
     n = 512
     a, b = floats((n, n)), floats((n, n))
     return Case((n // 16, n // 16), (16, 16), [a, b], n, np.einsum("ik,kj", a, b))
@@ -216,6 +234,8 @@ def start(label: str, make: Callable[[], Any], threads: int) -> Connection | Non
 
 def measure(name: str, pipes: dict[str, Connection], rounds: int) -> dict[str, float]:
     case = make_case(name)
+    if name in SHUFFLE_KERNELS:
+        pipes = {label: pipe for label, pipe in pipes.items() if label != "OpenMP"}
     for label, pipe in pipes.items():
         pipe.send((name, case))
         if not pipe.recv():
@@ -229,6 +249,11 @@ def measure(name: str, pipes: dict[str, Connection], rounds: int) -> dict[str, f
     return {label: statistics.median(times) for label, times in turns.items()}
 
 
+def to_opencl(times: dict[str, float]) -> float | None:
+    fastest = min((times[label] for label in OPENCL_PLATFORMS if label in times), default=None)
+    return times["usmrt"] / fastest if fastest else None
+
+
 def ratios(name: str, times: dict[str, float]) -> list[str]:
     """Each is a quotient of times; a star marks one that misses its target."""
     ours = times["usmrt"]
@@ -236,7 +261,7 @@ def ratios(name: str, times: dict[str, float]) -> list[str]:
     has_barriers = name in BARRIER_KERNELS
     cells = []
     for top, bottom, limit in (
-        (ours, opencl, 1.5 if has_barriers else 1.0),
+        (ours, opencl, 1.25),
         (ours, times.get("OpenMP"), float("inf") if has_barriers else 1.15),
         (times.get("1 thread"), ours, float("inf")),
         (times.get("check"), ours, 20.0),
@@ -248,6 +273,7 @@ def ratios(name: str, times: dict[str, float]) -> list[str]:
 
 def main() -> None:
     names = ["axpy", "stencil", "histogram", "histogram64k", "nbody", *BARRIER_KERNELS]
+    names += SHUFFLE_KERNELS
     cores = sorted(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="*", metavar="KERNEL", help=", ".join(names))
@@ -267,7 +293,7 @@ def main() -> None:
     contenders.append(("OpenMP", OpenMP, threads))
     if not arguments.peers_only:
         contenders.append(("1 thread", Usmrt, 1))
-        contenders.append(("unsplit", partial(Usmrt, options=("-fno-split-kernels",)), threads))
+        contenders.append(("threads", partial(Usmrt, options=("-fno-split-kernels",)), threads))
         contenders.append(("check", partial(Usmrt, check=True), threads))
     with tempfile.TemporaryDirectory() as folder:
         register_intel_opencl(folder)
@@ -279,13 +305,22 @@ def main() -> None:
     quotients = ["usmrt/OpenCL", "usmrt/OpenMP", "1 thread/usmrt", "check/usmrt"]
     headings = ["ms".ljust(12), *(label.rjust(7) for label in (*pipes, *quotients))]
     print("\n" + " | ".join(headings))
+    shares = []
     for name in arguments.kernels or names:
         times = measure(name, pipes, arguments.rounds)
-        cells = [name.ljust(12), *(f"{seconds * 1e3:.2f}" for seconds in times.values())]
+        cells = [
+            name.ljust(12),
+            *(f"{times[key] * 1e3:.2f}" if key in times else "-" for key in pipes),
+        ]
+        shares += filter(None, [to_opencl(times)])
         cells += ratios(name, times)
         widths = map(len, headings)
         print(" | ".join(map(str.rjust, cells, widths)), flush=True)
     print("* misses its target")
+    if shares:
+        print(
+            f"usmrt/OpenCL, geometric mean: {statistics.geometric_mean(shares):.2f} (target: 0.5)"
+        )
 
 
 if __name__ == "__main__":

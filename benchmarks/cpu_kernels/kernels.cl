@@ -84,3 +84,79 @@ kernel void matmul(global const float* a, global const float* b, global float* o
     }
     out[row * n + column] = sum;
 }
+
+// The rest work in warps of 32: sub-groups where a kernel can ask for that size, else local memory.
+
+#ifdef cl_intel_required_subgroup_size
+#define IN_WARPS __attribute__((intel_reqd_sub_group_size(32)))
+#define shuffle_xor(cells, value, distance) intel_sub_group_shuffle_xor(value, distance)
+#else
+#define IN_WARPS
+float shuffle_xor(local float* cells, float value, int distance) {
+    cells[get_local_id(0)] = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    value = cells[get_local_id(0) ^ distance];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return value;
+}
+#endif
+
+float warp_sum(local float* cells, float value) {
+    for (int distance = 16; distance > 0; distance /= 2) value += shuffle_xor(cells, value, distance);
+    return value;
+}
+
+float warp_max(local float* cells, float value) {
+    for (int distance = 16; distance > 0; distance /= 2) {
+        value = fmax(value, shuffle_xor(cells, value, distance));
+    }
+    return value;
+}
+
+IN_WARPS kernel void shuffle_sum(global const float* in, global float* sums, int n) {
+    local float partial[8], cells[256];
+    unsigned t = get_local_id(0);
+    unsigned i = get_global_id(0);
+    float sum = warp_sum(cells, i < n ? in[i] : 0);
+    if (t % 32 == 0) partial[t / 32] = sum;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    sum = warp_sum(cells, t < 8 ? partial[t] : 0);
+    if (t == 0) sums[get_group_id(0)] = sum;
+}
+
+// A sparse matrix times a vector, with a warp for each row. So too the next two.
+IN_WARPS kernel void spmv(global const int* starts, global const int* columns,
+                          global const float* values, global const float* x, global float* out,
+                          int n) {
+    local float cells[256];
+    int row = get_global_id(0) / 32, lane = get_local_id(0) % 32;
+    float sum = 0;
+    for (int k = starts[row] + lane; k < starts[row + 1]; k += 32) sum += values[k] * x[columns[k]];
+    sum = warp_sum(cells, sum);
+    if (lane == 0) out[row] = sum;
+}
+
+IN_WARPS kernel void softmax(global const float* in, global float* out, int n) {
+    local float cells[256];
+    int row = get_global_id(0) / 32, lane = get_local_id(0) % 32;
+    float most = -INFINITY, sum = 0;
+    for (int k = lane; k < n; k += 32) most = fmax(most, in[row * n + k]);
+    most = warp_max(cells, most);
+    for (int k = lane; k < n; k += 32) sum += exp(in[row * n + k] - most);
+    sum = warp_sum(cells, sum);
+    for (int k = lane; k < n; k += 32) out[row * n + k] = exp(in[row * n + k] - most) / sum;
+}
+
+IN_WARPS kernel void layer_norm(global const float* in, global float* out, int n) {
+    local float cells[256];
+    int row = get_global_id(0) / 32, lane = get_local_id(0) % 32;
+    float sum = 0, squares = 0;
+    for (int k = lane; k < n; k += 32) sum += in[row * n + k];
+    float mean = warp_sum(cells, sum) / n;
+    for (int k = lane; k < n; k += 32) {
+        float apart = in[row * n + k] - mean;
+        squares += apart * apart;
+    }
+    float scale = 1.0f / sqrt(warp_sum(cells, squares) / n + 1e-5f);
+    for (int k = lane; k < n; k += 32) out[row * n + k] = (in[row * n + k] - mean) * scale;
+}

@@ -84,3 +84,61 @@ __global__ void matmul(const float* a, const float* b, float* out, int n) {
     }
     out[row * n + column] = sum;
 }
+
+// The rest work in warps of 32.
+
+__device__ float warp_sum(float value) {
+    for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor(value, distance, 32);
+    return value;
+}
+
+__device__ float warp_max(float value) {
+    for (int distance = 16; distance > 0; distance /= 2) {
+        value = fmaxf(value, __shfl_xor(value, distance, 32));
+    }
+    return value;
+}
+
+__global__ void shuffle_sum(const float* in, float* sums, int n) {
+    __shared__ float partial[8];
+    unsigned t = threadIdx.x;
+    unsigned i = blockIdx.x * blockDim.x + t;
+    float sum = warp_sum(i < n ? in[i] : 0);
+    if (t % 32 == 0) partial[t / 32] = sum;
+    __syncthreads();
+    sum = warp_sum(t < 8 ? partial[t] : 0);
+    if (t == 0) sums[blockIdx.x] = sum;
+}
+
+// A sparse matrix times a vector, with a warp for each row. So too the next two.
+__global__ void spmv(const int* starts, const int* columns, const float* values, const float* x,
+                     float* out, int n) {
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
+    float sum = 0;
+    for (int k = starts[row] + lane; k < starts[row + 1]; k += 32) sum += values[k] * x[columns[k]];
+    sum = warp_sum(sum);
+    if (lane == 0) out[row] = sum;
+}
+
+__global__ void softmax(const float* in, float* out, int n) {
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
+    float most = -INFINITY, sum = 0;
+    for (int k = lane; k < n; k += 32) most = fmaxf(most, in[row * n + k]);
+    most = warp_max(most);
+    for (int k = lane; k < n; k += 32) sum += expf(in[row * n + k] - most);
+    sum = warp_sum(sum);
+    for (int k = lane; k < n; k += 32) out[row * n + k] = expf(in[row * n + k] - most) / sum;
+}
+
+__global__ void layer_norm(const float* in, float* out, int n) {
+    int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
+    float sum = 0, squares = 0;
+    for (int k = lane; k < n; k += 32) sum += in[row * n + k];
+    float mean = warp_sum(sum) / n;
+    for (int k = lane; k < n; k += 32) {
+        float apart = in[row * n + k] - mean;
+        squares += apart * apart;
+    }
+    float scale = 1.0f / sqrtf(warp_sum(squares) / n + 1e-5f);
+    for (int k = lane; k < n; k += 32) out[row * n + k] = (in[row * n + k] - mean) * scale;
+}

@@ -155,6 +155,44 @@ __global__ void diverges() {
     }
 }
 
+// These two run as 4 blocks, of which 1 and 2 share the cell.
+__global__ void blocks_disagree(int* out) {
+    if (blockIdx.x % 3 && RANK == 43) out[7] = blockIdx.x;  // blocks_disagree
+}
+
+__device__ int visits;
+__global__ void blocks_count() {
+    if (blockIdx.x % 3 && RANK == 43) ++visits;  // blocks_count
+}
+
+__global__ void forgets_to_clear(int* out) {
+    __shared__ int bins[64];
+    if (!IS_CULPRIT) bins[RANK] = 0;
+    atomicAdd(&bins[RANK], 1);  // forgets_to_clear
+    __syncthreads();
+    out[blockIdx.x * 64 + RANK] = bins[63 - RANK];
+}
+
+__global__ void reads_a_new_block(int index, int* out) {
+    if (!IS_CULPRIT) return;
+    volatile int* block = (int*)malloc(4 * sizeof(int));
+    block[0] = 1;
+    *out = block[index];  // reads_a_new_block
+    free((void*)block);
+}
+
+// Ways in which blocks may share memory.
+__global__ void cooperate(int* flag, unsigned char* bytes, int* most, int* parts, int* done) {
+    *flag = 1;
+    if (RANK < 3) bytes[blockIdx.x * 3 + RANK] += 1;
+    if ((int)RANK > *most) atomicMax(most, RANK);
+    if (!done || RANK) return;
+    parts[blockIdx.x] = blockIdx.x;
+    __threadfence();
+    if (atomicAdd(done, 1) < gridDim.x - 1) return;
+    for (int block = 0; block < gridDim.x; ++block) *done += parts[block];
+}
+
 struct Large {
     int values[100];
 };

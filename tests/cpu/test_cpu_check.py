@@ -1,5 +1,6 @@
 """check=True as a kernel debugger, through the public API."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -161,6 +162,42 @@ def test_races(report, out, name, access, earlier):
     assert f"race on __shared__ memory: {access}, which {other}" in report(name, out)
 
 
+@pytest.mark.parametrize(
+    ("name", "where"),
+    [("blocks_disagree", "write of 4 bytes at offset 28 of the"), ("blocks_count", "of 'visits'")],
+)
+def test_races_between_blocks(q, program, out, name, where):
+    """Blocks on two workers can slip past each other, so there are many launches."""
+    arguments = [out][: len(program[name].params)]
+    messages = []
+    for _ in range(20):
+        try:
+            q.launch(program[name], *SHAPE, *arguments).wait()
+        except usmrt.KernelError as error:
+            messages.append(str(error))
+    assert f"at {place(name)}, block (" in messages[0]
+    assert re.search(rf"race on global memory: .*{where}.* block \([12], 0, 0\)", messages[0])
+    assert f"at {place(name)} in the same launch" in messages[0]
+
+
+@pytest.mark.parametrize("has_fence", [False, True])
+def test_blocks_may_share_memory_safely(q, program, has_fence):
+    flag, most, done, parts = (q.zeros(size, np.int32) for size in (1, 1, 1, 40))
+    cells = q.zeros(120, np.uint8)
+    q.launch(
+        program["cooperate"], 40, (8, 8), flag, cells, most, parts, done if has_fence else None
+    )
+    assert (flag[0], most[0], set(cells.numpy())) == (1, 63, {1})
+    assert done[0] == has_fence * (40 + sum(range(40)))
+
+
+def test_reads_of_what_nothing_wrote(q, program, report, out):
+    message = report("forgets_to_clear", q.zeros(256, np.int32))
+    assert "uninitialised __shared__ memory: atomic update of 4 bytes at offset 172" in message
+    q.launch(program["reads_a_new_block"], *SHAPE, 0, out).wait()
+    assert "uninitialised global memory: read of 4 bytes" in report("reads_a_new_block", 1, out)
+
+
 def test_different_barriers(report):
     other = f"thread (0, 0, 0) waits at {place('before diverges')}"
     assert f"threads wait at different barriers: {other}" in report("diverges")
@@ -186,6 +223,7 @@ def test_correct_code_raises_nothing(q, program):
 def test_the_kernels_run_the_way_that_is_under_test(program, way):
     split = {name for name in program.kernels if "checked; split" in program[name].execution}
     if way == "split":
+        assert all("loops over" in program[name].execution for name in program.kernels)
         assert {"tile_at", "writes_disagree", "in_a_function", "asserts", "scripted"} <= split
     else:
         assert not split

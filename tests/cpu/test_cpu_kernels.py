@@ -94,8 +94,8 @@ def test_dynamic_shared_memory_is_one_area_under_any_name_and_type(rig, module):
 
 
 def test_static_shared_memory_and_bounds_belong_to_their_kernel(rig, module):
-    assert module.function("reverse")[1:] == (96, 96 * 4 + 8)
-    assert module.function("positions")[1:] == (1024, 0)
+    assert module.function("reverse")[1:3] == (96, 96 * 4 + 8)
+    assert module.function("positions")[1:3] == (1024, 0)
     data = rig.zeros(96)
     data[:] = range(96)
     module.run("reverse", 1, 96, data)

@@ -12,7 +12,6 @@ from usmrt_conformance import test_language_threads, test_language_values
 
 import usmrt
 from usmrt.cpu.compiler.missing import name_what_is_missing
-from usmrt.support.cxx import find_compiler
 
 for chapter in (test_language_threads, test_language_values):
     found = vars(chapter).items()
@@ -142,7 +141,7 @@ __global__ void k(int* data) {
 
 
 @pytest.mark.parametrize("check", [False, True])
-def test_volatile_accesses_keep_a_warp_in_step_on_request(check):
+def test_volatile_accesses_keep_a_warp_in_step(check):
     with usmrt.Context("cpu", check=check) as context:
         q = usmrt.Queue(context=context)
         values = np.arange(128, dtype=np.int32).reshape(-1, q.device.warp_size)
@@ -152,11 +151,6 @@ def test_volatile_accesses_keep_a_warp_in_step_on_request(check):
         if check:
             with pytest.raises(usmrt.KernelError, match="race on __shared__"):
                 q.launch(q.compile(IN_STEP)["k"], 1, 128, data).wait()
-
-
-def test_lockstep_is_refused_where_an_access_could_be_missed(q):
-    with pytest.raises(usmrt.CompileError, match=r"warps of k in step.*cannot follow"):
-        q.compile("__global__ void k(void (*f)()) { f(); }", options=["-DUSMRT_WARP_LOCKSTEP"])
 
 
 def test_template_arguments_may_be_macros(q):
@@ -249,7 +243,7 @@ def test_a_kernel_says_how_it_runs_and_less_common_intrinsics_keep_it_in_loops(q
     assert np.array_equal(out.numpy(), np.arange(out.size) + 25)
     assert program["in_grid"].execution.startswith("loops")
     assert program["tally"].execution.startswith("split at its barriers")
-    assert program["vote"].execution.startswith("fibres: line 20 reaches coalesced_threads")
+    assert program["vote"].execution.startswith("loops over vectors")
 
 
 @pytest.mark.parametrize(
@@ -270,14 +264,10 @@ def test_what_is_missing_is_named(q, statement, named):
         )
 
 
-def test_clangs_vector_types_are_vectors_or_an_error(q):
+def test_clangs_vector_types_are_vectors(q):
     source = """
     typedef float four __attribute__((ext_vector_type(4)));
     __global__ void k(int* size) { *size = sizeof(four); }"""
-    if not find_compiler().is_clang:
-        with pytest.raises(usmrt.CompileError, match=r"vector types \(ext_vector_type\)"):
-            q.compile(source)
-        return
     size = q.zeros(1, np.int32)
     q.launch(q.compile(source)["k"], 1, 1, size)
     assert size[0] == 16

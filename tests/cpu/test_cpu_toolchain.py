@@ -1,16 +1,15 @@
-"""Finding a compiler, driving it, and the seam for rewritten kernels."""
+"""Finding the compilers, driving them, and falling back from one way to the next."""
 
-import os
-from importlib.util import find_spec
+import re
 from pathlib import Path
 
 import pytest
 
 from usmrt.adapter import Unavailable
 from usmrt.adapters.hip.platforms.cpu import library
-from usmrt.cpu.compiler import splitter
+from usmrt.cpu.compiler import toolchain, with_clang
 from usmrt.cpu.compiler.toolchain import CpuToolchain
-from usmrt.errors import CompileError
+from usmrt.errors import CompileError, KernelError
 from usmrt.signature import KernelInfo, Unit
 
 SOURCE = """
@@ -59,33 +58,60 @@ def test_an_undefined_function_is_a_compile_error():
         CpuToolchain(32, False).compile(unit("int elsewhere();" + SOURCE, ("-DVALUE=elsewhere()",)))
 
 
-@pytest.mark.parametrize(
-    ("body", "value", "note"),
-    [
-        ("*out = 2;", 2, "rewritten"),
-        ("__syncthreads(); *out = 2;", 1, "fibres"),
-        ("nonsense", 1, "did not compile"),
-    ],
-)
-def test_a_runner_is_used_only_if_it_compiles_and_needs_no_fibres(
-    rig, monkeypatch, tmp_path, body, value, note
-):
-    runner = f"""
-    static void runner(const usmrt::Blocks& blocks) {{
-        usmrt::for_each_block(k, blocks, [](int* out) {{ {body} }});
-    }}"""
-    rewrite = splitter.Rewrite({"k": "runner"}, {"k": runner}, {"k": "rewritten"})
-    monkeypatch.setattr(splitter, "rewrite", lambda text, unit, macros, check: rewrite)
+@pytest.mark.parametrize("fault", [KeyError("lost"), "define nonsense"])
+def test_a_fault_in_the_vectoriser_costs_only_speed(rig, monkeypatch, tmp_path, fault):
+    def write_kernel(name, *_):
+        if isinstance(fault, Exception):
+            raise fault
+        return [f"{fault} {name}() {{\n}}"]
+
+    monkeypatch.setattr(with_clang, "write_kernel", write_kernel)
     monkeypatch.setenv("USMRT_CACHE_DIR", str(tmp_path))
-    module, out = rig.compile(SOURCE, ["-DVALUE=1"]), rig.zeros(1)
+    module, out = rig.compile(SOURCE, ["-DVALUE=3"]), rig.zeros(1)
     module.run("k", 1, 4, out)
-    assert out[0] == value
-    assert note in module.build.image.notes["k"]
+    assert out[0] == 3
+    assert re.match(
+        "fibres: .*(failed with KeyError|did not compile)", module.build.image.notes["k"]
+    )
 
 
-def test_the_compiler_extra_serves_where_there_is_no_other(run_python, tmp_path):
-    if not find_spec("ziglang"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs usmrt[compiler]")
+ONLY_FOR_GCC = """
+__global__ void k(int* out, int index) {
+    __shared__ int tile[4];
+    tile[threadIdx.x] = __builtin_has_attribute(tile, used) + 5;
+    __syncthreads();
+    out[index] = tile[0];
+}"""
+
+
+def test_what_only_the_systems_compiler_accepts_still_runs(rig, checked, monkeypatch):
+    for each in (rig, checked):
+        module, out = each.compile(ONLY_FOR_GCC), each.zeros(1)
+        module.run("k", 1, 4, out, 0)
+        assert out[0] == 5
+        assert "fibres: Clang refused it (kernel.hip:4:" in module.build.image.notes["k"]
+    with pytest.raises(KernelError, match=r"kernel\.hip:6, .*out of bounds"):
+        module.run("k", 1, 4, out, 1)
+    options = ["-DVALUE=2", "-fconserve-stack", "-fno-tree-pre"]
+    assert "Clang refused" in rig.compile(SOURCE, options).build.image.notes["k"]
+
+
+def test_the_systems_compiler_serves_where_there_is_no_other(monkeypatch):
+    monkeypatch.setattr(toolchain, "zig_path", lambda: None)
+    assert "ziglang" in CpuToolchain(32, False).compile(unit()).notes["k"]
+
+
+def test_macros_in_cxx_reach_the_kernel(monkeypatch):
+    monkeypatch.setenv("CXX", "g++ -DVALUE=1")
+    assert "vectors" in CpuToolchain(32, False).compile(unit(options=())).notes["k"]
+
+
+def test_a_kernel_for_one_thread_is_left_to_the_ordinary_optimiser():
+    serial = unit("__global__ __launch_bounds__(1) void k(int* out) { *out = 1; }")
+    assert CpuToolchain(32, False).compile(serial).notes["k"].startswith("plain loops")
+
+
+def test_kernels_need_no_system_compiler(run_python, tmp_path):
     script = f"""
     for check in (False, True):
         rig = Rig(check)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import resource
 import shlex
 import shutil
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +15,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import CompileError
+from .deadline import compile_seconds, timed_out
 
+_STACK_BYTES = 120 << 20  # Linux leaves a running program 128 MiB to grow into
 _ADVICE = (
     "Install g++ or clang++ (on Debian or Ubuntu: apt install g++), "
     'or get one from PyPI with: pip install "usmrt[compiler]"'
@@ -47,32 +52,57 @@ class Compiler:
             command += ["cc" if only_c else "c++", "-O2"]
         elif only_c:
             arguments = ["-nodefaultlibs", *arguments, "-lgcc", "-lc"]
+        seconds = compile_seconds()
         try:
-            result = subprocess.run(
+            process = subprocess.Popen(
                 [*command, *arguments],
                 cwd=folder,
                 env={**os.environ, "LC_ALL": "C"},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
+                process_group=0,  # so that what it starts can be ended with it
             )
         except (OSError, ValueError) as error:
             raise CompileError(f"cannot run the compiler {command[0]!r}: {error}") from None
-        log = result.stdout.decode(errors="replace")
-        if result.returncode:
-            raise CompileError(failure, log or f"{command[0]} exited with {result.returncode}")
+        with process:
+            try:
+                _deepen_stack(process.pid)
+                log = process.communicate(timeout=seconds)[0].decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                raise timed_out(command[0]) from None
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+        if process.returncode:
+            raise CompileError(failure, log or f"{command[0]} exited with {process.returncode}")
         return log
 
 
+def _deepen_stack(process: int) -> None:
+    """A compiler recurses once for each term of a long expression."""
+    with contextlib.suppress(OSError, ValueError):  # it has ended, or may have no more
+        soft, hard = resource.prlimit(process, resource.RLIMIT_STACK)
+        if 0 <= soft < _STACK_BYTES:
+            resource.prlimit(process, resource.RLIMIT_STACK, (_STACK_BYTES, hard))
+
+
+def zig_path() -> Path | None:
+    """The program in the `ziglang` package, which holds Clang and a linker."""
+    package = find_spec("ziglang")
+    if package and package.origin and (zig := Path(package.origin).with_name("zig")).is_file():
+        return zig
+    return None
+
+
 def find_compiler() -> Compiler:
-    """CXX if it is set; else g++, clang++, c++ or the `compiler` extra."""
+    """CXX if it is set; else g++, clang++, c++ or the Clang in `ziglang`."""
     if chosen := os.environ.get("CXX", "").strip():
         return _chosen_compiler(chosen)
     for name in ("g++", "clang++", "c++"):
         if path := shutil.which(name):
             return Compiler((os.path.abspath(path),))
-    package = find_spec("ziglang")
-    if package and package.origin and (zig := Path(package.origin).with_name("zig")).is_file():
+    if zig := zig_path():
         return Compiler((str(zig),), is_zig=True)
     raise CompileError(f"the CPU device needs a C++ compiler, and none was found. {_ADVICE}")
 

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable
 
 from ...signature import Unit
-from .lowering import DYNAMIC_SHARED
 
-RUNNER_PREFIX = "usmrt_split_"  # of a split kernel, and of the file that its lines are given
 GENERATED_FILE = "usmrt_exports"
-_START, _END = "#pragma usmrt program", "#pragma usmrt epilogue"
+START, END = "#pragma usmrt program", "#pragma usmrt epilogue"  # around the program
 _EXPORTED = 'extern "C" __attribute__((visibility("default")))'
-DYNAMIC_SHARED_DEFINITION = f"""
-alignas(256) __attribute__((used)) __thread char {DYNAMIC_SHARED}[usmrt::max_shared_bytes];
-"""
 
 
 def kernel_symbol(index: int) -> str:
@@ -26,6 +21,21 @@ def function_symbol(index: int) -> str:
     return f"usmrt_function_{index}"
 
 
+def blocks_symbol(index: int) -> str:
+    """Runs whole blocks. The pass over LLVM IR defines it."""
+    return f"usmrt_blocks_{index}"
+
+
+def thread_symbol(index: int) -> str:
+    """Sets a thread's index, and calls the body."""
+    return f"usmrt_thread_{index}"
+
+
+def body_symbol(index: int) -> str:
+    """Unpacks the arguments and calls the kernel."""
+    return f"usmrt_body_{index}"
+
+
 def variable_symbol(index: int) -> str:
     return f"usmrt_variable_{index}"
 
@@ -33,34 +43,58 @@ def variable_symbol(index: int) -> str:
 def generate(unit: Unit) -> str:
     """The text to preprocess."""
     lines = [
-        _START,
+        START,
         f"#line 1 {_literal(unit.file_name)}",
         unit.text,
         "",  # ends a last line that ends in a backslash
-        _END,
+        END,
         f'#line 1 "{GENERATED_FILE}"',
         unit.epilogue,
     ]
     return "\n".join([*lines, ""])
 
 
-def own_text(preprocessed: str) -> str:
-    """The part that came from the unit's text."""
-    return preprocessed.partition(_START)[2].rpartition(_END)[0]
+def exports(unit: Unit, check: bool) -> str:
+    """What follows the preprocessed text, if kernels run as they are written."""
+    return _exports(
+        unit,
+        lambda _, entry: (
+            "",
+            "nullptr" if check else f"{entry}::run_blocks",
+            f"{entry}::run_thread",
+        ),
+    )
 
 
-def exports(unit: Unit, runners: Mapping[str, str], check: bool) -> str:
-    """What follows the preprocessed text. A runner is a `void (const usmrt::Blocks&)`."""
+def exports_for_warps(unit: Unit) -> str:
+    def runners(index: int, entry: str) -> tuple[str, str, str]:
+        blocks, thread, body = blocks_symbol(index), thread_symbol(index), body_symbol(index)
+        definitions = f"""extern "C" {{
+void {blocks}(const usmrt::Blocks&);
+__attribute__((noinline)) void {body}(const void* __restrict bytes) {{ {entry}::run_body(bytes); }}
+void {thread}(const void* bytes, unsigned x, unsigned y, unsigned z) {{
+    usmrt::set_thread({{x, y, z}});
+    {body}(bytes);
+}}
+}}"""
+        return definitions, blocks, thread
+
+    return _exports(unit, runners)
+
+
+def _exports(unit: Unit, runners: Callable[[int, str], tuple[str, str, str]]) -> str:
+    """`runners` gives any definitions that a kernel needs, its run_blocks and its run_thread."""
     lines = ["", f'# 1 "{GENERATED_FILE}"']
     for index, kernel in enumerate(unit.kernels):
         function, entry = function_symbol(index), f"usmrt_entry_{index}"
-        runner = runners.get(kernel.name, "nullptr" if check else f"{entry}::run_blocks")
+        definitions, blocks, thread = runners(index, entry)
         lines += [
             f"__attribute__((used)) constexpr auto {function} __asm__({_literal(function)}) =",
             f"    usmrt::as_kernel(&{kernel.name});",
             f"using {entry} = usmrt::Entry<{function}>;",
+            definitions,
             f"{_EXPORTED} const usmrt::KernelEntry {kernel_symbol(index)}{{",
-            f"    {runner}, {entry}::run_thread, {entry}::parameters, {entry}::parameter_count}};",
+            f"    {blocks}, {thread}, {entry}::parameters, {entry}::parameter_count}};",
         ]
     for index, variable in enumerate(unit.variables):
         lines += [

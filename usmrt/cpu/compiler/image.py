@@ -9,23 +9,27 @@ from __future__ import annotations
 import os
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
+from ...language import HEADERS
+from ...support.cxx import zig_path
 from . import elf
 from .elf import Elf, Symbol
-from .generation import RUNNER_PREFIX, function_symbol, kernel_symbol
-from .line_table import Row, read_sequences
+from .generation import GENERATED_FILE, kernel_symbol
+from .ir.places import Place
 from .lowering import DYNAMIC_SHARED, LAUNCH_BOUND
 
-IMAGE_MAGIC = b"usmrtcpu-image-4"
+IMAGE_MAGIC = b"usmrtcpu-image-5"
 MAX_BLOCK_THREADS = 1024
 MAX_SHARED_BYTES = 65536
 
-_RUN_BLOCKS, _RUN_THREAD = 0, 8  # offsets in a KernelEntry
 _SMALLEST_GAP, _LARGEST_GLOBAL_GAP = 1024, 65536
-_BUILTIN = re.compile(r"usmrt_(?!dynamic)\w+|_ZL\d+(threadIdx|blockIdx|blockDim|gridDim)|_ZGV.*")
+_BUILTIN = re.compile(
+    r"usmrt_(?!dynamic)\w+|_ZL\d+(threadIdx|blockIdx|blockDim|gridDim)|_ZGV.*|__tls_guard"
+)
 
 
 class _SymbolKind(IntEnum):
@@ -35,27 +39,48 @@ class _SymbolKind(IntEnum):
     GLOBAL = 3
 
 
+class Fibres(IntEnum):
+    """When a kernel runs on them."""
+
+    NEVER = 0
+    ALWAYS = 1
+    UNLESS_ROWS_ARE_WHOLE_WARPS = 2
+
+
 class KernelFacts(NamedTuple):
     static_shared: int
     max_block: int
-    needs_fibres: bool
+    fibres: Fibres
+    note: str  # how it runs, and why
 
 
-def kernel_facts(program: Elf, index: int) -> KernelFacts:
-    """`program` is an object file with a section for each function and variable."""
-    entry = _required(program, kernel_symbol(index))
-    run_thread = program.pointee(entry, _RUN_THREAD)
-    assert run_thread is not None
-    used = program.reachable(run_thread)
-    static_shared = sum(
-        symbol.size
-        for symbol in program.symbols
-        if symbol.section in used and _kind_of(program, symbol) == _SymbolKind.SHARED
-    )
-    fibres = program.symbol_named("usmrt_fibres")
-    runner = program.pointee(entry, _RUN_BLOCKS) or run_thread
-    needs_fibres = fibres is not None and fibres.section in program.reachable(runner)
-    return KernelFacts(static_shared, _launch_bound(program, index), needs_fibres)
+class Built(NamedTuple):
+    program: Elf  # an object file with a section for each function and variable
+    library: Elf
+    kernels: list[KernelFacts]
+    lines: list[tuple[int, Place]]  # each holds from its offset in the module to the next one's
+    log: str
+    preprocessed: str
+
+
+def is_own_file(path: str) -> bool:
+    """Whether it is usmrt's or the system's, and not the program's."""
+    return path == GENERATED_FILE or path.startswith(_own_folders())
+
+
+def is_static_shared(thread_local: str) -> bool:
+    return thread_local != DYNAMIC_SHARED and not _BUILTIN.fullmatch(thread_local)
+
+
+def launch_bound_symbols(kernel: str) -> list[str]:
+    """The mangled names that a kernel's static local can have. They start with the kernel's."""
+    encoding = kernel[2:] if kernel.startswith("_Z") else f"{len(kernel)}{kernel}"
+    spellings = (encoding, encoding.removeprefix("L"))
+    return [f"_ZZ{spelling}E{len(LAUNCH_BOUND)}{LAUNCH_BOUND}" for spelling in spellings]
+
+
+def block_limit(launch_bound: int) -> int:
+    return launch_bound if 0 < launch_bound < MAX_BLOCK_THREADS else MAX_BLOCK_THREADS
 
 
 def separate_variables(program: Elf) -> None:
@@ -70,14 +95,22 @@ def separate_variables(program: Elf) -> None:
         program.pad_section(section, max(gap, _SMALLEST_GAP))
 
 
+def leave_margins(program: Elf, nbytes: int) -> None:
+    """After each __shared__ variable."""
+    kinds = (_SymbolKind.SHARED, _SymbolKind.DYNAMIC_SHARED)
+    for section in {item.section for item in program.symbols if _kind_of(program, item) in kinds}:
+        program.pad_section(section, nbytes)
+
+
 def kernel_record(index: int, name: str, facts: KernelFacts) -> str:
-    numbers = f"{facts.static_shared} {facts.max_block} {facts.needs_fibres:d}"
+    numbers = f"{facts.static_shared} {facts.max_block} {facts.fibres:d}"
     return f"kernel {kernel_symbol(index)} {numbers} {name}"
 
 
-def check_records(program: Elf, library: Elf, is_own_file: Callable[[str], bool]) -> Iterator[str]:
+def check_records(built: Built) -> Iterator[str]:
     """Where the variables are, and which line each instruction belongs to."""
-    anchor = _required(library, "usmrt_anchor").value
+    program, library = built.program, built.library
+    anchor = required(library, "usmrt_anchor").value
     for symbol in program.symbols:
         kind = _kind_of(program, symbol)
         placed = library.symbol_named(symbol.name)
@@ -85,11 +118,11 @@ def check_records(program: Elf, library: Elf, is_own_file: Callable[[str], bool]
             offset = placed.value if kind == _SymbolKind.GLOBAL else placed.value - anchor
             yield f"symbol {kind:d} {offset} {symbol.size} {_describe(symbol, kind)}"
     files: dict[str, int] = {}
-    for row in _program_rows(library, is_own_file):
-        if row.file not in files:
-            files[row.file] = len(files)
-            yield f"file {row.file}"
-        yield f"line {row.address} {files[row.file]} {row.line}"
+    for offset, (file, line) in built.lines:
+        if file not in files:
+            files[file] = len(files)
+            yield f"file {file}"
+        yield f"line {offset} {files[file]} {line}"
 
 
 def pack(library: Elf, check: bool, warp_size: int, records: list[str]) -> bytes:
@@ -99,7 +132,7 @@ def pack(library: Elf, check: bool, warp_size: int, records: list[str]) -> bytes
     return IMAGE_MAGIC + sizes + manifest + library.data
 
 
-def _required(file: Elf, name: str) -> Symbol:
+def required(file: Elf, name: str) -> Symbol:
     symbol = file.symbol_named(name)
     if symbol is None:
         raise ValueError(f"it has no symbol {name}")
@@ -128,35 +161,11 @@ def _describe(symbol: Symbol, kind: _SymbolKind) -> str:
         for match in re.finditer(r"(?=([1-9]\d*)(\D.*))", symbol.name):
             length, rest = int(match[1]), match[2]
             if len(rest) >= length and re.fullmatch(r"E?(_+\d+_?)?", rest[length:]):
-                name = rest[:length]
-                if RUNNER_PREFIX in symbol.name:
-                    name = re.sub(r"_v\d+$", "", name)  # the splitter numbers its variables
-                return f"'{name}'"
+                return f"'{rest[:length]}'"
     return f"'{symbol.name}'"
 
 
-def _launch_bound(program: Elf, index: int) -> int:
-    """Finds the kernel's static local by its mangled name, which starts with the kernel's."""
-    section = program.pointee(_required(program, function_symbol(index)))
-    for function in program.symbols:
-        if function.section != section or function.kind != elf.FUNCTION:
-            continue
-        name = function.name
-        encoding = name[2:] if name.startswith("_Z") else f"{len(name)}{name}"
-        for spelling in (encoding, encoding.removeprefix("L")):
-            bound = program.symbol_named(f"_ZZ{spelling}E{len(LAUNCH_BOUND)}{LAUNCH_BOUND}")
-            if bound is not None:
-                return min(program.integer(bound) or MAX_BLOCK_THREADS, MAX_BLOCK_THREADS)
-    return MAX_BLOCK_THREADS
-
-
-def _program_rows(library: Elf, is_own_file: Callable[[str], bool]) -> list[Row]:
-    """Code inlined from usmrt's headers counts as the program's line before it."""
-    section = library.section_named(".debug_line")
-    sequences = read_sequences(library.contents(section)) if section else ()
-    rows = []
-    for sequence in sorted(sequences):
-        if sequence[0].address:  # the linker puts discarded code at 0
-            rows += [row for row in sequence[:-1] if row.line and not is_own_file(row.file)]
-            rows.append(sequence[-1])
-    return rows
+@cache
+def _own_folders() -> tuple[str, ...]:
+    zig = zig_path()
+    return (str(HEADERS), "/usr/include/", *([str(zig.parent)] if zig else []))

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...errors import CompileError
+from .generation import START
 
 LAUNCH_BOUND = "usmrt_launch_bound"
 """The static local that holds a kernel's __launch_bounds__."""
@@ -18,6 +19,9 @@ LAUNCH_MARK = "usmrt_launch_in_chevrons"
 """Never declared. It makes a complaint that names what would be a bare syntax error."""
 
 DYNAMIC_SHARED = "usmrt_dynamic_shared"
+_DYNAMIC_SHARED_DEFINITION = f"""
+alignas(256) __attribute__((used)) __thread char {DYNAMIC_SHARED}[usmrt::max_shared_bytes];
+"""
 _LOCAL_ALIAS = " = usmrt::DynamicShared{}"
 _GLOBAL_ALIAS = f' __asm__("{DYNAMIC_SHARED}")'
 
@@ -35,7 +39,6 @@ _TOKEN = re.compile(
 _DIRECTIVE = re.compile(r"^#.*", re.MULTILINE)  # a line marker or a pragma
 _WORD = re.compile(r"\S+")
 _UNSIZED_ARRAY = re.compile(r"(\w+)\s*\[\s*\]((?:\s*\[[^\]]*\])*)")
-_PROGRAM_START = re.compile(r"^#pragma usmrt program", re.MULTILINE)
 
 
 class Edit(NamedTuple):
@@ -44,24 +47,19 @@ class Edit(NamedTuple):
     text: str
 
 
-class Lowered(NamedTuple):
-    text: str
-    uses_dynamic_shared: bool
-
-
-def lower(text: str) -> Lowered:
-    """`#pragma usmrt program` marks where the prelude ends."""
-    start = _PROGRAM_START.search(text)
-    if start is None:
+def lower(text: str) -> str:
+    """The prelude is left as it is."""
+    prelude, start, text = text.partition(START)
+    if not start:
         raise CompileError("the compiler's options left no preprocessed source")
     # A line marker can fall between any two tokens, so the search is made with them blanked.
     code = _DIRECTIVE.sub(lambda directive: " " * len(directive[0]), text)
-    edits = list(_find_edits(code, start.end()))
+    edits = list(_find_edits(code))
     uses_dynamic_shared = any(edit.text in (_LOCAL_ALIAS, _GLOBAL_ALIAS) for edit in edits)
-    return Lowered(edited(text, edits), uses_dynamic_shared)
+    return prelude + start + _edited(text, edits) + _DYNAMIC_SHARED_DEFINITION * uses_dynamic_shared
 
 
-def edited(text: str, edits: list[Edit]) -> str:
+def _edited(text: str, edits: list[Edit]) -> str:
     pieces, position = [], 0
     for edit in sorted(edits):
         pieces += [text[position : edit.start], edit.text]
@@ -69,10 +67,10 @@ def edited(text: str, edits: list[Edit]) -> str:
     return "".join([*pieces, text[position:]])
 
 
-def _find_edits(text: str, start: int) -> Iterator[Edit]:
+def _find_edits(text: str) -> Iterator[Edit]:
     scopes: list[bool] = []  # for each open brace, whether it is a function's or a class's
     statement: list[re.Match[str]] = []
-    for token in _TOKEN.finditer(text, start):
+    for token in _TOKEN.finditer(text):
         word = token[0]
         if word == "<<<":
             yield _replace(token, f"({LAUNCH_MARK})<<<")

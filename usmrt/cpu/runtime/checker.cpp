@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "execution.h"
 #include "fibres.h"
 #include "heap.h"
 
@@ -20,8 +21,7 @@ Checker& Checker::attach(LaunchCheck& check) {
         owned_checker = std::make_unique<Checker>(workers_watch);
     }
     attached_checker = owned_checker.get();
-    workers_watch.sites = owned_checker->sites_;
-    if (attached_checker->serial_ != check.serial) {
+    if (attached_checker->first_block_ != check.first_block) {
         attached_checker->begin_launch(check);
     }
     return *attached_checker;
@@ -29,19 +29,24 @@ Checker& Checker::attach(LaunchCheck& check) {
 
 void Checker::detach() {
     attached_checker = nullptr;
-    workers_watch.sites = no_sites;
+}
+
+inline Checker* Checker::attached() {
+    return attached_checker;
+}
+
+ptrdiff_t Checker::watch_offset() {
+    return reinterpret_cast<char*>(&workers_watch) - thread_pointer();
 }
 
 void Checker::forget_permissions() {
-    if (attached_checker) {
-        std::fill_n(attached_checker->sites_, site_count, Site{});
-    }
+    std::fill_n(permits_, permit_count, Permit{});
 }
 
 void Checker::begin_launch(LaunchCheck& check) {
     check_ = &check;
-    serial_ = check.serial;
-    suspect_.address = nullptr;
+    first_block_ = check.first_block;
+    suspect_.address = 0;
     forget_permissions();
     anchor_ = uintptr_t(check.module.entry->anchor());
     ptrdiff_t lowest = 0, highest = 0;
@@ -54,59 +59,150 @@ void Checker::begin_launch(LaunchCheck& check) {
     races_.begin_launch(anchor_ + lowest, anchor_ + highest, check.module.warp_size);
 }
 
-void Checker::enter_block(Index block) {
+void Checker::enter_block(Index block, uint64_t flat) {
     block_ = block;
+    barrier_file_ = nullptr;
+    unwritten_.reset();
     enter_thread(0);
+    races_.begin_block();
+    block_races_.enter_block(first_block_, check_->launch.block_count(), flat);
+}
+
+void Checker::leave_block() {
+    settle();
+    if (unwritten_) {
+        recovery().fault = *unwritten_;
+        abandon_work();
+    }
+}
+
+inline void Checker::enter_thread(int thread) {
+    settle();
+    if (thread >= 0) {
+        watch_.now = watch_.time + thread;
+    }
+}
+
+void Checker::pass_barrier() {
+    settle();
+    barrier_file_ = nullptr;
     races_.pass_barrier();
 }
 
-inline void Checker::enter_thread(unsigned thread) {
-    settle();
-    watch_.now = watch_.time + thread;
+inline void Checker::pass_warp_barrier(unsigned thread) {
+    races_.pass_warp_barrier(thread);
 }
 
-void Checker::pass_split_barrier() {
-    attached_checker->settle();
-    attached_checker->pass_barrier();
-}
-
-void Checker::pass_fence() {
-    if (attached_checker) {
-        attached_checker->races_.pass_fence();
+void Checker::pass_fence(bool reaches_other_blocks) {
+    races_.pass_fence();
+    if (reaches_other_blocks && !check_->has_fenced) {
+        check_->has_fenced = true;
     }
 }
 
-ptrdiff_t Checker::watch_offset() {
-    return reinterpret_cast<char*>(&workers_watch) - thread_pointer();
+// Whether the words around these bytes are all as the context left them.
+__attribute__((always_inline, no_sanitize("thread"))) static inline bool is_unwritten(
+    uintptr_t address, size_t nbytes) {
+    auto word = reinterpret_cast<const uint32_t*>(address / word_bytes * word_bytes);
+    do {
+        if (*word != unwritten_word) {
+            return false;
+        }
+    } while (uintptr_t(++word) < address + nbytes);
+    return true;
 }
 
-void Checker::check(uintptr_t address, size_t nbytes, Access access, uintptr_t code,
-                    bool is_known) {
-    Checker* self = attached_checker;
-    if (!self) {
-        return;  // a global's destructor
+__attribute__((always_inline, no_sanitize("thread"))) static inline bool has_unwritten_word(
+    uintptr_t address, size_t nbytes) {
+    uintptr_t at = address / word_bytes * word_bytes, end = address + nbytes;
+    EightStamps words, found{};
+    for (; at + sizeof words <= end; at += sizeof words) {
+        memcpy(&words, reinterpret_cast<const void*>(at), sizeof words);
+        found |= words == int32_t(unwritten_word);
     }
-    Site& site = self->sites_[site_index(code)];
-    if (!is_known && !self->admit(site, address, nbytes, access, code)) {
+    uint64_t halves[4];
+    memcpy(halves, &found, sizeof found);
+    bool has_one = halves[0] | halves[1] | halves[2] | halves[3];
+    for (; at < end; at += word_bytes) {
+        has_one |= is_unwritten(at, 1);
+    }
+    return has_one;
+}
+
+inline void Checker::check(uintptr_t address, size_t nbytes, Described what) {
+    Permit& permit = permit_of(what);
+    if (nbytes == 0) {
+        return;
+    }
+    bool is_known = permit.instruction == what.bits && permit.allows(address, nbytes);
+    if (!is_known && !admit(permit, address, nbytes, what)) {
         abandon_work();
     }
-    if (is_atomic(access)) {
-        self->races_.synchronise(address, access);
+    if (is_atomic(what.access())) {
+        races_.synchronise(address, what.access());
     }
-    if (site.shared) {
-        self->check_shared(*static_cast<const Symbol*>(site.shared), address, nbytes, access, code);
+    const bool is_plain_write = what.access() == Access::write;
+    if (permit.shared) {
+        auto [earlier, was_written] = races_.visit(address, nbytes, what);
+        if (earlier.stamp) {
+            suspect({address, nbytes, {}, what, watch_.thread(), permit.shared, earlier, {}},
+                    is_plain_write && earlier.access() == Access::write);
+        } else if (!was_written && what.needs_value()) {
+            note_unwritten(address, nbytes, what, permit.shared);
+        }
+        return;
+    }
+    WordUse earlier;
+    if (permit.uses && !block_races_.visit(permit.uses, address, nbytes, what, earlier) &&
+        !check_->has_fenced) {
+        suspect({address, nbytes, {}, what, watch_.thread(), nullptr, {}, earlier}, is_plain_write);
+    }
+    if (permit.is_allocated && what.needs_value() && is_unwritten(address, nbytes)) {
+        note_unwritten(address, nbytes, what, nullptr);
     }
 }
 
-__attribute__((noinline)) bool Checker::admit(Site& site, uintptr_t address, size_t nbytes,
-                                              Access access, uintptr_t code) {
-    const Symbol* shared = nullptr;
-    Permission permission = judge(address, nbytes, access, shared);
-    if (!permission.refusal.empty()) {
-        blame(permission.refusal, check_->module.source_of(code - 1));
+inline bool Checker::check_warp(uintptr_t address, ptrdiff_t stride, Described what, uint64_t lanes,
+                                int first) {
+    const size_t nbytes = what.lane_bytes();
+    const Permit& permit = permit_of(what);
+    const int lowest = __builtin_ctzll(lanes), highest = 63 - __builtin_clzll(lanes);
+    const uintptr_t begin = address + stride * (stride < 0 ? highest : lowest);
+    const size_t span = std::abs(stride) * (highest - lowest) + nbytes;
+    if (permit.instruction != what.bits || !permit.allows(begin, span) || suspect_.address) {
         return false;
     }
-    site = {code, permission.begin, permission.end - nbytes - permission.begin, shared};
+    if (permit.shared) {
+        return races_.visit_warp(address, stride, what, lanes, first);
+    }
+    const bool needs_value = permit.is_allocated && what.needs_value() && !unwritten_;
+    const bool is_followed = permit.uses && !check_->has_fenced.load(std::memory_order_relaxed);
+    WordUse earlier;
+    const uint64_t run = lanes >> lowest;
+    if (stride == 0 || (size_t(std::abs(stride)) == nbytes && !(run & (run + 1)))) {
+        return (!needs_value || !has_unwritten_word(begin, span)) &&
+               (!is_followed || block_races_.visit(permit.uses, begin, span, what, earlier));
+    }
+    for (; lanes && (needs_value || is_followed); lanes &= lanes - 1) {
+        uintptr_t own = address + stride * __builtin_ctzll(lanes);
+        if ((needs_value && is_unwritten(own, nbytes)) ||
+            (is_followed && !block_races_.visit(permit.uses, own, nbytes, what, earlier))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+__attribute__((noinline)) bool Checker::admit(Permit& permit, uintptr_t address, size_t nbytes,
+                                              Described what) {
+    const Symbol* shared = nullptr;
+    Permission permission = judge(address, nbytes, what.access(), shared);
+    if (!permission.refusal.empty()) {
+        blame(permission.refusal, what.site());
+        return false;
+    }
+    permit = {what.bits, permission.begin, permission.end - permission.begin,
+              shared,    permission.uses,  permission.is_allocated};
     return true;
 }
 
@@ -124,6 +220,9 @@ Permission Checker::judge(uintptr_t address, size_t nbytes, Access access, const
     if (size_t size = check_->launch.function->argument_bytes; address - arguments < size) {
         return {arguments, arguments + size, ""};
     }
+    if (auto services = uintptr_t(&kernel_services); address - services < sizeof(Services)) {
+        return {services, services + sizeof(Services), ""};
+    }
     if (address < null_region) {
         return {0, 0,
                 format("null pointer: %s at address %#zx", describe_access(access, nbytes).c_str(),
@@ -139,7 +238,7 @@ Permission Checker::judge(uintptr_t address, size_t nbytes, Access access, const
     }
     auto [block, block_bytes] = Heap::of(module.device).block_before(address);
     if (address - block < block_bytes && nbytes <= block + block_bytes - address) {
-        return {block, block + block_bytes, ""};
+        return {block, block + block_bytes, "", 0, true};
     }
     auto by_allocation = check_->memory.judge(address, nbytes, access);
     if (by_allocation && (by_allocation->refusal.empty() || !by_symbol)) {
@@ -170,7 +269,9 @@ std::optional<Permission> Checker::judge_symbols(uintptr_t address, size_t nbyte
         }
         if (address - begin < size && nbytes <= begin + size - address) {
             shared = is_global || symbol.kind == Symbol::builtin ? nullptr : &symbol;
-            return Permission{begin, begin + size, ""};
+            Module& module = check_->module;
+            uintptr_t uses = is_global ? module.uses.table(module.base, module.mapped_bytes) : 0;
+            return Permission{begin, begin + size, "", uses};
         }
         // The toolchain leaves a gap of the symbol's own size, or nearby_bytes, after each.
         size_t gap = std::max(symbol.nbytes, nearby_bytes);
@@ -192,68 +293,104 @@ std::optional<Permission> Checker::judge_symbols(uintptr_t address, size_t nbyte
     return verdict;
 }
 
-inline void Checker::check_shared(const Symbol& shared, uintptr_t address, size_t nbytes,
-                                  Access access, uintptr_t code) {
-    settle();
-    auto earlier = races_.visit(address, nbytes, access, code);
-    if (!earlier) {
-        return;
+__attribute__((noinline, no_sanitize("thread"))) void Checker::suspect(const Suspect& race,
+                                                                       bool may_be_harmless) {
+    if (!may_be_harmless || race.nbytes > sizeof suspect_.before) {
+        blame_race(race);
+        abandon_work();
     }
-    if (access == Access::write && earlier->access() == Access::write &&
-        nbytes <= sizeof suspect_.before) {
-        auto bytes = reinterpret_cast<const char*>(address);
-        suspect_ = {bytes, nbytes, {}, code, watch_.thread(), &shared, *earlier};
-        memcpy(suspect_.before, suspect_.address, nbytes);
-        return;
-    }
-    blame_race(shared, address, nbytes, access, code, *earlier);
-    abandon_work();
+    suspect_ = race;
+    std::copy_n(reinterpret_cast<const volatile char*>(race.address), race.nbytes, suspect_.before);
 }
 
-__attribute__((noinline)) void Checker::judge_suspect() {
-    const char* address = std::exchange(suspect_.address, nullptr);
-    if (memcmp(address, suspect_.before, suspect_.nbytes) != 0) {
-        enter_thread(suspect_.thread);
-        blame_race(*suspect_.shared, uintptr_t(address), suspect_.nbytes, Access::write,
-                   suspect_.code, suspect_.earlier);
+inline void Checker::settle() {
+    if (!suspect_.address) {
+        return;
+    }
+    auto now = reinterpret_cast<const char*>(suspect_.address);
+    bool is_harmless = std::equal(now, now + suspect_.nbytes, suspect_.before);
+    if (!is_harmless) {
+        blame_race(suspect_);
+    }
+    suspect_.address = 0;
+    if (!is_harmless) {
         abandon_work();
     }
 }
 
-void Checker::reach_barrier(const char* file, int line, bool is_first) {
-    if (is_first) {
+void Checker::reach_barrier(const char* file, int line) {
+    if (!barrier_file_) {
         barrier_file_ = file;
         barrier_line_ = line;
         barrier_thread_ = watch_.thread();
     } else if (line != barrier_line_ || (file != barrier_file_ && strcmp(file, barrier_file_))) {
         blame(format("threads wait at different barriers: %s waits at %s:%d",
                      thread_name(barrier_thread_).c_str(), barrier_file_, barrier_line_),
-              format("%s:%d", file, line));
+              0);
+        recovery().fault.where = format("%s:%d", file, line);
         abandon_work();
     }
 }
 
-void Checker::blame_race(const Symbol& shared, uintptr_t address, size_t nbytes, Access access,
-                         uintptr_t code, const RaceDetector::Visit& earlier) {
+__attribute__((noinline)) void Checker::blame_race(const Suspect& race) {
     const Module& module = check_->module;
-    blame(format("race on __shared__ memory: %s at offset %zu of %s, which %s %s at %s with no "
-                 "barrier in between",
-                 describe_access(access, nbytes).c_str(), address - (anchor_ + shared.offset),
-                 shared.name.c_str(), thread_name(earlier.thread()).c_str(),
-                 is_write(earlier.access()) ? "wrote" : "read",
-                 module.source_of(earlier.code(module.base) - 1).c_str()),
-          module.source_of(code - 1));
+    std::string access = describe_access(race.what.access(), race.nbytes), what;
+    if (race.shared) {
+        what = format("race on __shared__ memory: %s at offset %zu of %s, which %s %s at %s with no "
+                      "barrier in between",
+                      access.c_str(), race.address - (anchor_ + race.shared->offset),
+                      race.shared->name.c_str(), thread_name(race.in_block.thread()).c_str(),
+                      is_write(race.in_block.access()) ? "wrote" : "read",
+                      module.source_of(race.in_block.site()).c_str());
+    } else {
+        Index block = unflatten(block_races_.flat_block(race.in_grid), check_->launch.grid);
+        std::string other = format("block (%u, %u, %u)", block.x, block.y, block.z);
+        what = format("race on global memory: %s %s, which %s %s at %s in the same launch",
+                      access.c_str(), describe_place(race.address).c_str(),
+                      race.in_grid.has_many_users ? "several blocks" : other.c_str(),
+                      race.in_grid.is_write ? "wrote" : "used",
+                      module.source_of(race.in_grid.site).c_str());
+    }
+    watch_.now = watch_.time + race.thread;
+    blame(std::move(what), race.what.site());
 }
 
-void Checker::blame(std::string what, std::string where) {
+__attribute__((noinline)) void Checker::note_unwritten(uintptr_t address, size_t nbytes,
+                                                       Described what, const Symbol* shared) {
+    if (unwritten_) {
+        return;
+    }
+    std::string place = shared ? format("at offset %zu of %s", address - (anchor_ + shared->offset),
+                                        shared->name.c_str())
+                               : describe_place(address);
+    blame(format("uninitialised %s memory: %s %s, which nothing has written",
+                 shared ? "__shared__" : "global", describe_access(what.access(), nbytes).c_str(),
+                 place.c_str()),
+          what.site());
+    unwritten_ = recovery().fault;
+    races_.take_all_as_written();
+}
+
+void Checker::blame(std::string what, uint32_t site) {
     Index thread = unflatten(watch_.thread(), check_->launch.block);
-    recovery().fault = {std::move(what), std::move(where), true, block_, thread};
+    recovery().fault = {std::move(what), check_->module.source_of(site), true, block_, thread};
 }
 
 void Checker::complete(const Recovery& state) {
     if (state.signal) {
-        blame(state.fault.what, check_->module.source_of(state.code));
+        bool is_inside = state.code - check_->module.base < check_->module.mapped_bytes;
+        blame(state.fault.what, is_inside ? site_of(state.code) + 1 : 0);
     }
+}
+
+std::string Checker::describe_place(uintptr_t address) const {
+    for (const Symbol& symbol : check_->module.symbols) {
+        size_t offset = address - check_->module.base - symbol.offset;
+        if (symbol.kind == Symbol::global && offset < symbol.nbytes) {
+            return format("at offset %zu of %s", offset, symbol.name.c_str());
+        }
+    }
+    return describe_allocated(address);
 }
 
 std::string Checker::thread_name(unsigned thread) const {

@@ -1,23 +1,27 @@
 // Check mode: judges each memory access and barrier of the blocks that one worker runs.
 #pragma once
 
+#include "block_races.h"
 #include "faults.h"
 #include "launch.h"
 #include "races.h"
 
 namespace usmrt {
 
+// A checked context fills new memory with this word, a signalling NaN that no computation gives.
+constexpr uint32_t unwritten_word = 0xffa5c3e1;
+
 // What the workers of one checked launch share.
 struct LaunchCheck {
-    static inline std::atomic<uint64_t> created{0};
-
     LaunchCheck(const Launch& launch, const Reach& reach, int device)
         : launch(launch), module(*launch.function->module), memory(reach, device) {}
 
-    const uint64_t serial = ++created;
     const Launch& launch;
-    const Module& module;
+    Module& module;
     MemoryGuard memory;
+    const uint64_t first_block = BlockRaces::number_blocks(launch.block_count());
+    // Blocks that use a fence may be handing data to each other, which is not followed.
+    std::atomic<bool> has_fenced{false};
 };
 
 // A mistake ends the block, through abandon_work.
@@ -28,64 +32,83 @@ public:
     // The calling worker's checker, which judges accesses until `detach`.
     static Checker& attach(LaunchCheck& check);
     static void detach();
-
-    static void check(uintptr_t address, size_t nbytes, Access access, uintptr_t code,
-                      bool is_known);
-    static void forget_permissions();
-    static void pass_split_barrier();
-    static void pass_fence();
+    static Checker* attached();
     static ptrdiff_t watch_offset();
 
-    void enter_block(Index block);
-    void leave_block() { settle(); }
-    void enter_thread(unsigned thread);
-    void reach_barrier(const char* file, int line, bool is_first);
-    void pass_barrier() { races_.pass_barrier(); }
-    void pass_warp_barrier(unsigned warp) { races_.pass_warp_barrier(warp); }
+    void enter_block(Index block, uint64_t flat);
+    void leave_block();
+    void enter_thread(int thread);
+    void reach_barrier(const char* file, int line);
+    void pass_barrier();
+    void pass_warp_barrier(unsigned thread);
+    void pass_fence(bool reaches_other_blocks);
+    void forget_permissions();
+
+    void check(uintptr_t address, size_t nbytes, Described what);
+    __attribute__((always_inline)) inline bool check_warp(uintptr_t address, ptrdiff_t stride,
+                                                          Described what, uint64_t lanes,
+                                                          int first);
+    uint32_t site_of(uintptr_t code) const { return code - check_->module.base; }
+    void blame(std::string what, uint32_t site);
 
     // Adds the line and the thread to a fault that a signal caused.
     void complete(const Recovery& state);
 
 private:
+    // The memory that one instruction was last allowed to use, and most likely will again.
+    struct Permit {
+        uint64_t instruction = 0;  // the bits of its description
+        uintptr_t begin = 0;
+        size_t nbytes = 0;
+        const Symbol* shared = nullptr;
+        uintptr_t uses = 0;  // a table from WordUses, if a block of this launch may write here
+        bool is_allocated = false;
+
+        bool allows(uintptr_t address, size_t length) const {
+            return address - begin < nbytes && length <= nbytes - (address - begin);
+        }
+    };
+
     // A racing write. It is harmless if it stores what is there already, as when every thread
     // sets one flag, but that is known only once it has happened.
     struct Suspect {
-        const char* address = nullptr;
+        uintptr_t address = 0;
         size_t nbytes;
         char before[16];
-        uintptr_t code;
+        Described what;
         unsigned thread;
-        const Symbol* shared;
-        RaceDetector::Visit earlier;
+        const Symbol* shared;  // which says which of the next two is meant
+        RaceDetector::Visit in_block;
+        WordUse in_grid;
     };
 
+    static constexpr size_t permit_count = 1024;
+
+    Permit& permit_of(Described what) { return permits_[what.site() / 4 % permit_count]; }
     void begin_launch(LaunchCheck& check);
-    bool admit(Site& site, uintptr_t address, size_t nbytes, Access access, uintptr_t code);
+    bool admit(Permit& permit, uintptr_t address, size_t nbytes, Described what);
     Permission judge(uintptr_t address, size_t nbytes, Access access, const Symbol*& shared);
     std::optional<Permission> judge_symbols(uintptr_t address, size_t nbytes, Access access,
                                             const Symbol*& shared) const;
-    void check_shared(const Symbol& shared, uintptr_t address, size_t nbytes, Access access,
-                      uintptr_t code);
-    void judge_suspect();
-    void settle() {
-        if (suspect_.address) {
-            judge_suspect();
-        }
-    }
-    void blame_race(const Symbol& shared, uintptr_t address, size_t nbytes, Access access,
-                    uintptr_t code, const RaceDetector::Visit& earlier);
-    void blame(std::string what, std::string where);
+    void suspect(const Suspect& race, bool may_be_harmless);
+    void settle();
+    void blame_race(const Suspect& race);
+    void note_unwritten(uintptr_t address, size_t nbytes, Described what, const Symbol* shared);
+    std::string describe_place(uintptr_t address) const;
     std::string thread_name(unsigned thread) const;
 
     Watch& watch_;
-    Site sites_[site_count];
+    Permit permits_[permit_count];
     LaunchCheck* check_ = nullptr;
-    uint64_t serial_ = 0;
+    uint64_t first_block_ = 0;  // tells one launch from another
     uintptr_t anchor_ = 0;
     Index block_{};
     Suspect suspect_;
+    // It is reported when the block ends, since a race would explain it better.
+    std::optional<Fault> unwritten_;
     RaceDetector races_{watch_};
-    const char* barrier_file_ = nullptr;
+    BlockRaces block_races_;
+    const char* barrier_file_ = nullptr;  // null until a thread has come to the next barrier
     int barrier_line_ = 0;
     unsigned barrier_thread_ = 0;
 };

@@ -40,7 +40,13 @@ struct TimestampCommand : Command {
 
 struct WaitCommand : Command {
     explicit WaitCommand(Point point) : point(std::move(point)) {}
-    void run(const Executor&) override { point.wait(); }
+
+    void run(const Executor& executor) override {
+        constexpr std::chrono::milliseconds between_looks{100};
+        while (!point.is_reached() && !executor.progress.is_cancelled()) {
+            point.progress->completed.wait_until(point.commands, Clock::now() + between_looks);
+        }
+    }
 
     Point point;
 };

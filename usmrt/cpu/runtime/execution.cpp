@@ -1,5 +1,6 @@
 #include "execution.h"
 
+#include "cancelling.h"
 #include "checker.h"
 #include "devices.h"
 #include "faults.h"
@@ -26,15 +27,19 @@ public:
         }
     }
 
-    bool has_failed() const { return has_failed_.load(std::memory_order_relaxed); }
+    bool has_failed() const {
+        return has_failed_.load(std::memory_order_relaxed) || executor_.progress.is_cancelled();
+    }
 
     // Any worker may call.
     void run(uint64_t first, uint64_t last) noexcept {
         running_device = executor_.device;
         Blocks blocks{launch.arguments, launch.grid, launch.block, first, last};
+        const Module& module = *launch.function->module;
+        Interruptible interruptible(executor_.progress, module.base, module.mapped_bytes);
         try {
             Checker* checker = check_ ? &Checker::attach(*check_) : nullptr;
-            if (!survives([&] { run_blocks(blocks, checker); })) {
+            if (!has_failed() && !survives([&] { run_blocks(blocks, checker); })) {
                 if (checker) {
                     checker->complete(recovery());
                 }
@@ -57,22 +62,26 @@ private:
         // A thread's first use of a module's variables allocates them, and before glibc 2.40
         // that can clobber vector registers (bug 31372). Here none is live.
         function.module->entry->anchor();
-        if (!checker && !function.needs_fibres) {
-            function.entry->run_blocks(blocks);
+        const bool has_whole_warps = blocks.block.x % function.module->warp_size == 0;
+        const bool needs_fibres = function.fibres == Function::always ||
+                                  (function.fibres != Function::never && !has_whole_warps);
+        auto run_whole = needs_fibres ? nullptr : function.entry->run_blocks;
+        if (!checker && run_whole) {
+            run_whole(blocks);
             return;
         }
         Index block = unflatten(blocks.first, blocks.grid);
         for (uint64_t flat = blocks.first; flat < blocks.last && !has_failed(); ++flat) {
             function.module->entry->enter_block(blocks, block);
             if (checker) {
-                checker->enter_block(block);
+                checker->enter_block(block, flat);
             }
-            if (function.needs_fibres) {
+            if (needs_fibres) {
                 run_block_on_fibres(launch, checker);
-            } else if (function.entry->run_blocks) {
-                function.entry->run_blocks(blocks);
+            } else if (run_whole) {
+                run_whole({blocks.arguments, blocks.grid, blocks.block, flat, flat + 1});
             } else {
-                run_checked_threads(*checker);
+                run_threads(checker);
             }
             if (checker) {
                 checker->leave_block();
@@ -81,23 +90,20 @@ private:
         }
     }
 
-    void run_checked_threads(Checker& checker) {
+    void run_threads(Checker* checker) {
         auto run_thread = launch.function->entry->run_thread;
-        const Index size = launch.block;
-        const void* arguments = launch.arguments;
-        unsigned flat = 0;
-        for (unsigned z = 0; z < size.z; ++z) {
-            for (unsigned y = 0; y < size.y; ++y) {
-                for (unsigned x = 0; x < size.x; ++x) {
-                    checker.enter_thread(flat++);
-                    run_thread(arguments, x, y, z);
-                }
+        Index thread{};
+        for (unsigned rank = 0; rank < launch.block_size(); ++rank) {
+            if (checker) {
+                checker->enter_thread(rank);
             }
+            run_thread(launch.arguments, thread.x, thread.y, thread.z);
+            advance(thread, launch.block);
         }
     }
 
     void fail(const Fault& fault) {
-        if (has_failed_.exchange(true)) {
+        if (has_failed_.exchange(true) || executor_.progress.is_cancelled()) {
             return;
         }
         std::string message = format("kernel '%s'", launch.function->name.c_str());
@@ -170,6 +176,9 @@ static void run_shared(Execution& execution, uint64_t first, int threads) {
 }
 
 void execute(const Launch& launch, const Reach* reach, const Executor& executor) {
+    if (executor.progress.take_news()) {
+        reclaim_fault_signals();
+    }
     Execution execution(launch, reach, executor);
     uint64_t count = launch.block_count();
     int threads = the<Settings>().threads;
@@ -202,24 +211,45 @@ static void fail_kernel(const char* what, const char* file, int line, Index bloc
 }
 
 static void* allocate_in_kernel(size_t nbytes) {
-    return running_device < 0 ? nullptr : Heap::of(running_device).allocate(nbytes);
+    void* block = running_device < 0 ? nullptr : Heap::of(running_device).allocate(nbytes);
+    if (block && Checker::attached()) {
+        std::fill_n(static_cast<uint32_t*>(block), nbytes / word_bytes, unwritten_word);
+    }
+    return block;
 }
 
 static bool release_in_kernel(void* address) {
     if (running_device < 0) {
         return true;  // a global's destructor, with memory that its constructor had from libc
     }
-    Checker::forget_permissions();
+    if (Checker* checker = Checker::attached()) {
+        checker->forget_permissions();
+    }
     return Heap::of(running_device).release(address);
+}
+
+// These serve modules that the system's C++ compiler built, which cannot tell copies from uses.
+static void check_instruction(uintptr_t address, size_t nbytes, Access access, uintptr_t code,
+                              bool) {
+    if (Checker* checker = Checker::attached()) {
+        checker->enter_thread(-1);
+        checker->check(address, nbytes, Described::of(checker->site_of(code), access));
+    }
+}
+
+static void pass_any_fence() {
+    if (Checker* checker = Checker::attached()) {
+        checker->pass_fence(true);
+    }
 }
 
 const Services kernel_services{
     fail_kernel,
     allocate_in_kernel,
     release_in_kernel,
-    Checker::check,
-    Checker::pass_split_barrier,
-    Checker::pass_fence,
+    check_instruction,
+    [] { Checker::attached()->pass_barrier(); },
+    pass_any_fence,
     Checker::watch_offset(),
 };
 

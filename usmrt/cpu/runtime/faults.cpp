@@ -3,10 +3,13 @@
 #include <pthread.h>
 #include <signal.h>
 #include <ucontext.h>
+#include <unistd.h>
 
+#include <array>
 #include <system_error>
 #include <vector>
 
+#include "cancelling.h"
 #include "fibres.h"
 #include "support.h"
 
@@ -18,7 +21,6 @@ constexpr size_t signal_stack_bytes = size_t(256) << 10;
 
 // Initial-exec, since the handler may run on any thread and must not allocate.
 __attribute__((tls_model("initial-exec"))) static thread_local Recovery* this_workers_recovery;
-static struct sigaction earlier_actions[NSIG];
 
 Recovery& recovery() {
     return *this_workers_recovery;
@@ -44,7 +46,7 @@ void describe_signal(Recovery& state) {
     }
     state.fault = {};
     if (state.signal == SIGFPE) {
-        state.fault.what = "integer division by zero, or one that overflows";
+        state.fault.what = division_fault;
     } else if (state.signal == SIGILL || state.signal == SIGTRAP) {
         state.fault.what = "illegal instruction";
     } else if (is_stack_guard(state)) {
@@ -66,18 +68,25 @@ static uintptr_t faulting_instruction([[maybe_unused]] void* context) {
 #endif
 }
 
-static void on_fault(int signal, siginfo_t* info, void* context) {
+static void on_fault(int signal, siginfo_t* info, void* context, const struct sigaction& earlier) {
     Recovery* state = this_workers_recovery;
-    bool was_sent = info->si_code <= 0;
-    if (state && state->is_armed && !was_sent) {
+    const bool is_interruption = Interruptible::was_sent(*info);
+    // A handler that came while the kernel ran may have raised the fault again, from this thread.
+    const bool is_own = info->si_code > 0 || (info->si_code == SI_TKILL && info->si_pid == getpid());
+    const uintptr_t code = faulting_instruction(context);
+    if (state && state->is_armed && (is_interruption ? Interruptible::may_stop_at(code) : is_own)) {
         state->signal = signal;
-        state->address = uintptr_t(info->si_addr);
-        state->code = faulting_instruction(context);
+        state->address = info->si_code > 0 ? uintptr_t(info->si_addr) : 0;
+        state->code = code;
         // This handler never returns, which is what would restore the mask.
-        pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
+        sigset_t mask = static_cast<ucontext_t*>(context)->uc_sigmask;
+        sigdelset(&mask, signal);
+        pthread_sigmask(SIG_SETMASK, &mask, nullptr);
         abandon_work();
     }
-    const struct sigaction& earlier = earlier_actions[signal];
+    if (is_interruption) {
+        return;
+    }
     if (earlier.sa_handler == SIG_DFL || earlier.sa_handler == SIG_IGN) {
         sigaction(signal, &earlier, nullptr);
         raise(signal);
@@ -88,16 +97,58 @@ static void on_fault(int signal, siginfo_t* info, void* context) {
     }
 }
 
-struct FaultHandlers {
-    FaultHandlers() {
-        struct sigaction action {};
-        action.sa_sigaction = on_fault;
-        action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-        for (int signal : fault_signals) {
-            sigaction(signal, &action, &earlier_actions[signal]);
-        }
+// Each time that a signal is taken back, another function takes it. A handler in between that
+// passes a signal on to the one before it then reaches an earlier function, and never itself.
+constexpr int generations = 16;
+static struct sigaction earlier_actions[generations][NSIG];
+
+template <int Generation>
+static void handler_of(int signal, siginfo_t* info, void* context) {
+    on_fault(signal, info, context, earlier_actions[Generation][signal]);
+}
+
+template <int... Generation>
+static constexpr auto handlers_of(std::integer_sequence<int, Generation...>) {
+    return std::array{handler_of<Generation>...};
+}
+
+constexpr auto handlers = handlers_of(std::make_integer_sequence<int, generations>());
+
+// True if it was ours already.
+static bool reclaim(int signal) {
+    static std::atomic<int> latest[NSIG];  // 1 + the generation that was last seen to have it
+    auto generation_of = [&](struct sigaction& action) {
+        sigaction(signal, nullptr, &action);
+        return std::find(handlers.begin(), handlers.end(), action.sa_sigaction) - handlers.begin();
+    };
+    struct sigaction action;
+    if (int generation = generation_of(action); generation < generations) {
+        latest[signal].store(generation + 1, std::memory_order_relaxed);
+        return true;
     }
-};
+    static std::mutex mutex;
+    std::lock_guard lock(mutex);
+    if (generation_of(action) == generations) {
+        int generation = std::min(latest[signal].load(), generations - 1);
+        earlier_actions[generation][signal] = action;
+        latest[signal] = generation + 1;
+        action = {};
+        action.sa_sigaction = handlers[generation];
+        action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+        sigaction(signal, &action, nullptr);
+    }
+    return false;
+}
+
+// A launch can afford one system call. Whoever takes any of the signals nearly always takes SIGSEGV.
+void reclaim_fault_signals() {
+    static thread_local Clock::time_point next_look;
+    auto now = Clock::now();
+    if (!reclaim(SIGSEGV) || now >= next_look) {
+        std::for_each(std::begin(fault_signals), std::end(fault_signals), reclaim);
+        next_look = now + std::chrono::microseconds(200);
+    }
+}
 
 static void find_stack(Recovery& state) {
     pthread_attr_t attributes;
@@ -130,14 +181,17 @@ static void* worker_main(void* argument) {
     Recovery state;
     find_stack(state);
     this_workers_recovery = &state;
-    start->body();
+    {
+        Interruptible::Worker listed;
+        start->body();
+    }
     this_workers_recovery = nullptr;
     sigaltstack(&earlier, nullptr);
     return nullptr;
 }
 
 void start_worker(const char* name, std::function<void()> body) {
-    the<FaultHandlers>();
+    reclaim_fault_signals();
     auto start = new WorkerStart{name, std::move(body)};
 
     pthread_attr_t attributes;

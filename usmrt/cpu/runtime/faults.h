@@ -13,6 +13,12 @@ namespace usmrt {
 // A detached thread that takes none of the process's signals, and can recover from faults.
 void start_worker(const char* name, std::function<void()> body);
 
+// Takes the signals back from any handler that was installed since, such as Python's faulthandler.
+// That one still gets those that no kernel caused.
+void reclaim_fault_signals();
+
+constexpr char division_fault[] = "integer division by zero, or one that overflows";
+
 struct Fault {
     std::string what;   // "null pointer write"
     std::string where;  // "file.hip:12", if known

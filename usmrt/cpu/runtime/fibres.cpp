@@ -25,6 +25,9 @@ public:
     Tally barrier(bool predicate, const char* file, int line);
     Meeting meet(uint64_t mask, uint64_t value, int line);
     void yield();
+    void keep_in_step(int line);
+    void poll();
+    bool is_running() const { return current_ != worker; }
 
     FibreStacks stacks;
 
@@ -32,19 +35,28 @@ private:
     // Sets of lanes. A live lane is in one of the others, unless it is the one running.
     struct Warp {
         uint64_t live, runnable, meeting, at_barrier, yielded;
+        unsigned steps;   // how often it has met at a volatile access
+        unsigned rounds;  // how long a meeting has waited for lanes that keep yielding
     };
 
     struct Attendance {
         uint64_t mask;  // the lanes that it waits for; afterwards, those that came
         uint64_t value;
         int line;
+        bool is_step;  // it is at a volatile access
+        unsigned polls;
     };
+
+    // A lane that polls this often gives way, and is waited for this many times.
+    static constexpr unsigned polls_per_turn = 64, patience = 16;
 
     static constexpr unsigned worker = max_block_threads;  // stands for the worker's own stack
 
     static void thread_main();
     unsigned next_thread();
     bool wake_lanes();
+    void wait_as_thread();
+    bool can_end_meeting();
     void end_meeting();
     uint64_t ready_meeting() const;
     void switch_to(unsigned thread, bool is_final);
@@ -125,7 +137,7 @@ void Fibres::run_block(const Launch& launch, Checker* checker) {
     warp_count_ = (threads + warp_size_ - 1) / warp_size_;
     for (unsigned i = 0; i < warp_count_; ++i) {
         uint64_t lanes = ~uint64_t(0) >> (64 - std::min(warp_size_, threads - i * warp_size_));
-        warps_[i] = {lanes, lanes, 0, 0, 0};
+        warps_[i] = {lanes, lanes, 0, 0, 0, 0, 0};
     }
     stacks.guard(threads);
     unsigned thread = 0;
@@ -134,6 +146,7 @@ void Fibres::run_block(const Launch& launch, Checker* checker) {
             for (unsigned x = 0; x < launch.block.x; ++x, ++thread) {
                 saved_[thread].prepare(stacks.bottom(thread), stacks.size(thread), thread_main);
                 indices_[thread] = {x, y, z};
+                attendance_[thread].polls = 0;
             }
         }
     }
@@ -168,10 +181,11 @@ inline unsigned Fibres::next_thread() {
 
 // Moves to a warp with lanes to run. False when every thread has ended.
 bool Fibres::wake_lanes() {
-    // A lane that yielded may be on its way to the meeting, so it is waited for.
-    if (warp().meeting && (!warp().yielded || ready_meeting())) {
+    while (warp().meeting && can_end_meeting()) {
         end_meeting();
-        return true;
+        if (warp().runnable) {
+            return true;
+        }
     }
     for (unsigned step = 0; step < warp_count_; ++step) {
         warp_index_ = warp_index_ + 1 == warp_count_ ? 0 : warp_index_ + 1;
@@ -195,6 +209,20 @@ bool Fibres::wake_lanes() {
         }
     }
     return true;
+}
+
+// A lane that yielded may be on its way to the meeting, so it is waited for. But it may also be
+// spinning on a lock that one of those there holds, so a meeting with no mask goes ahead in time.
+bool Fibres::can_end_meeting() {
+    if (!warp().yielded || ready_meeting()) {
+        return true;
+    }
+    const Attendance* attendance = attendance_ + first_of_warp();
+    bool has_no_mask = false;
+    for (uint64_t rest = warp().meeting; rest; rest &= rest - 1) {
+        has_no_mask |= attendance[__builtin_ctzll(rest)].mask == 0;
+    }
+    return has_no_mask && ++warp().rounds % patience == 0;
 }
 
 // The lanes of a meeting with a mask at which all have arrived; 0 if there is none.
@@ -241,15 +269,17 @@ void Fibres::end_meeting() {
         attendance[lane].mask = lanes;
     }
     warp().meeting &= ~lanes;
-    warp().runnable = lanes;
+    bool is_step = attendance[__builtin_ctzll(lanes)].is_step;
+    bool gives_way = is_step && ++warp().steps % polls_per_turn == 0;
+    (gives_way ? warp().yielded : warp().runnable) |= lanes;
     if (checker_) {
-        checker_->pass_warp_barrier(warp_index_);
+        checker_->pass_warp_barrier(first_of_warp());
     }
 }
 
 inline Tally Fibres::barrier(bool predicate, const char* file, int line) {
     if (checker_) {
-        checker_->reach_barrier(file, line, arriving_.arrived == 0);
+        checker_->reach_barrier(file, line);
     }
     ++arriving_.arrived;
     arriving_.agreed += predicate;
@@ -259,7 +289,7 @@ inline Tally Fibres::barrier(bool predicate, const char* file, int line) {
 }
 
 inline Meeting Fibres::meet(uint64_t mask, uint64_t value, int line) {
-    attendance_[current_] = {mask & own_lane() ? mask : 0, value, line};
+    attendance_[current_] = {mask & own_lane() ? mask : 0, value, line, false, 0};
     warp().meeting |= own_lane();
     switch_to(next_thread(), false);
     return {attendance_[current_].mask, shown_values_ + first_of_warp()};
@@ -268,6 +298,37 @@ inline Meeting Fibres::meet(uint64_t mask, uint64_t value, int line) {
 inline void Fibres::yield() {
     warp().yielded |= own_lane();
     switch_to(next_thread(), false);
+}
+
+inline void Fibres::keep_in_step(int line) {
+    attendance_[current_] = {0, 0, line, true, 0};
+    warp().meeting |= own_lane();
+    wait_as_thread();
+}
+
+inline void Fibres::poll() {
+    if (++attendance_[current_].polls % polls_per_turn == 0) {
+        warp().yielded |= own_lane();
+        wait_as_thread();
+    }
+}
+
+// The module's own calls put threadIdx back afterwards. Those through a hook cannot.
+inline void Fibres::wait_as_thread() {
+    switch_to(next_thread(), false);
+    launch_->function->module->enter_thread(indices_[current_]);
+}
+
+void keep_fibres_in_step(int line) {
+    if (this_workers_fibres && this_workers_fibres->is_running()) {
+        this_workers_fibres->keep_in_step(line);
+    }
+}
+
+void poll_on_fibre() {
+    if (this_workers_fibres && this_workers_fibres->is_running()) {
+        this_workers_fibres->poll();
+    }
 }
 
 void run_block_on_fibres(const Launch& launch, Checker* checker) {

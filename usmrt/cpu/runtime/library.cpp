@@ -1,5 +1,6 @@
 // The HIP runtime of the CPU device, as one translation unit: it builds several times faster
 // that way, and the hot paths inline across files.
+#include "cancelling.cpp"
 #include "checker.cpp"
 #include "devices.cpp"
 #include "events.cpp"
@@ -8,6 +9,7 @@
 #include "fibres.cpp"
 #include "graph.cpp"
 #include "heap.cpp"
+#include "hooks.cpp"
 #include "launch.cpp"
 #include "memory.cpp"
 #include "module.cpp"

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <map>
 
+#include "block_races.h"
 #include "residency.h"
 #include "support.h"
 
@@ -34,10 +35,11 @@ struct Allocation {
     const MemoryKind kind;
     const int device;
 
-    // Both stay empty unless a checked context describes the allocation.
+    // These stay empty unless a checked context describes the allocation.
     std::atomic<Residency*> residency{nullptr};
     std::map<uintptr_t, Region> regions;
     std::mutex regions_mutex;
+    WordUses uses;
 };
 
 // Null if the address lies in none.

@@ -15,7 +15,8 @@
 
 namespace usmrt {
 
-constexpr char IMAGE_MAGIC[] = "usmrtcpu-image-4";
+constexpr char IMAGE_MAGIC[] = "usmrtcpu-image-5";
+constexpr char MAGIC_WITHOUT_HOOKS[] = "usmrtcpu-image-4";  // users have stored such programs
 
 struct ImageHeader {
     char magic[sizeof IMAGE_MAGIC - 1];
@@ -59,7 +60,10 @@ static std::string unique_path(int descriptor) {
 
 Module::Module(const void* image, int device) : device(device), library_(nullptr, dlclose) {
     auto bytes = static_cast<const char*>(image);
-    require(bytes && strncmp(bytes, IMAGE_MAGIC, sizeof ImageHeader::magic) == 0,
+    auto starts_with = [&](const char* magic) {
+        return bytes && strncmp(bytes, magic, sizeof ImageHeader::magic) == 0;
+    };
+    require(starts_with(IMAGE_MAGIC) || starts_with(MAGIC_WITHOUT_HOOKS),
             "the code was not compiled for this version of the CPU device", hipErrorInvalidImage);
     ImageHeader header;
     memcpy(&header, bytes, sizeof header);
@@ -88,6 +92,10 @@ void Module::open(const char* bytes, size_t nbytes) {
     entry = static_cast<const ModuleEntry*>(dlsym(library_.get(), "usmrt_module"));
     require(entry, "the code has no entry", hipErrorInvalidImage);
     entry->bind(&kernel_services, &fibre_services);
+    if (auto hooks = static_cast<Hooks*>(dlsym(library_.get(), "usmrt_hooks"))) {
+        *hooks = kernel_hooks();
+        enter_thread = reinterpret_cast<void (*)(Index)>(dlsym(library_.get(), "usmrt_enter_thread"));
+    }
     Dl_info mapping;
     dladdr(entry, &mapping);
     base = uintptr_t(mapping.dli_fbase);
@@ -118,12 +126,12 @@ void Module::read_record(const std::string& record) {
 void Module::add_function(const char* fields) {
     auto function = std::make_shared<Function>();
     char symbol[64] = "";
-    int needs_fibres = 0, used = 0;
+    int fibres = 0, used = 0;
     sscanf(fields, "%63s %u %u %d %n", symbol, &function->static_shared, &function->max_block,
-           &needs_fibres, &used);
+           &fibres, &used);
     function->module = this;
     function->name = fields + used;
-    function->needs_fibres = needs_fibres;
+    function->fibres = decltype(function->fibres)(fibres);
     function->entry = static_cast<const KernelEntry*>(dlsym(library_.get(), symbol));
     require(function->entry, "the code lacks a kernel that it lists", hipErrorInvalidImage);
     for (unsigned i = 0; i < function->entry->parameter_count; ++i) {
@@ -169,10 +177,10 @@ void Module::retire() {
     std::for_each(variables_.begin(), variables_.end(), forget_variable);
 }
 
-std::string Module::source_of(uintptr_t code) const {
+std::string Module::source_of(uint32_t site) const {
     auto is_before = [](uintptr_t offset, const Line& line) { return offset < line.offset; };
-    auto after = std::upper_bound(lines_.begin(), lines_.end(), code - base, is_before);
-    if (after == lines_.begin() || std::prev(after)->number == 0) {
+    auto after = std::upper_bound(lines_.begin(), lines_.end(), site - 1, is_before);
+    if (site == 0 || after == lines_.begin() || std::prev(after)->number == 0) {
         return "";
     }
     const Line& line = *std::prev(after);

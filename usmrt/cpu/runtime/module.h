@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "../../language/cpu/usmrt/abi.h"
+#include "block_races.h"
 #include "support.h"
 
 namespace usmrt {
@@ -18,7 +18,7 @@ struct Function {
     std::string name;
     unsigned static_shared;
     unsigned max_block;
-    bool needs_fibres;
+    enum { never, always, unless_rows_are_whole_warps } fibres;
     std::vector<unsigned> offsets;  // of the arguments
     unsigned argument_bytes = 0;
     // Nanoseconds for one block of the latest timed launch; negative before the first.
@@ -44,16 +44,18 @@ public:
     // Ends the handles and addresses that the module has given out.
     void retire();
 
-    // "file:line" for an instruction; empty if that is not known.
-    std::string source_of(uintptr_t code) const;
+    // "file:line" for the instruction before this offset; empty if that is not known.
+    std::string source_of(uint32_t site) const;
 
     const int device;
     const ModuleEntry* entry = nullptr;
+    void (*enter_thread)(Index) = nullptr;  // sets threadIdx; null in a module with no hooks
     bool is_checked = false;
     unsigned warp_size = 32;
     uintptr_t base = 0;
     size_t mapped_bytes = 0;
     std::vector<Symbol> symbols;  // listed in check mode only
+    WordUses uses;
 
 private:
     struct Line {

@@ -34,6 +34,19 @@ static Permission refuse(const char* kind, Access access, size_t nbytes, uintptr
                    length, begin)};
 }
 
+std::string describe_allocated(uintptr_t address) {
+    if (auto allocation = find_allocation(address)) {
+        std::lock_guard lock(allocation->regions_mutex);
+        if (auto after = allocation->regions.upper_bound(address);
+            after != allocation->regions.begin()) {
+            const Region& region = std::prev(after)->second;
+            return format("at offset %zu of the allocation of %zu bytes at %#zx",
+                          address - region.base, region.nbytes, region.base);
+        }
+    }
+    return format("at %#zx", address);
+}
+
 MemoryGuard::~MemoryGuard() {
     for (auto& [address, written] : written_) {
         written.allocation->residency.load()->end_device_write(address, written.nbytes);
@@ -95,6 +108,15 @@ Permission MemoryGuard::judge_arguments(const Permission& region, uintptr_t addr
     return refused;
 }
 
+bool MemoryGuard::may_write(const Allocation& allocation, const Permission& range) const {
+    auto is_written = [&](const ArgumentRange& argument) {
+        return argument.is_writable && argument.address < range.end &&
+               range.begin < argument.address + argument.nbytes;
+    };
+    return reach_.is_indirect || allocation.kind == MemoryKind::variable ||
+           std::any_of(reach_.ranges.begin(), reach_.ranges.end(), is_written);
+}
+
 void MemoryGuard::announce_write(const std::shared_ptr<Allocation>& allocation,
                                  const Permission& range) {
     size_t nbytes = range.end - range.begin;
@@ -130,6 +152,10 @@ std::optional<Permission> MemoryGuard::judge(uintptr_t address, size_t nbytes, A
         allocation->kind != MemoryKind::variable) {
         permission = judge_arguments(permission, address, nbytes, access);
     }
+    if (permission.refusal.empty() && may_write(*allocation, permission)) {
+        permission.uses = allocation->uses.table(allocation->base, allocation->nbytes);
+    }
+    permission.is_allocated = true;
     Residency* residency = allocation->residency;
     if (!permission.refusal.empty() || !residency || !is_write(access)) {
         return permission;
@@ -140,7 +166,7 @@ std::optional<Permission> MemoryGuard::judge(uintptr_t address, size_t nbytes, A
     }
     auto [begin, end] = residency->resident_run(address, permission.begin, permission.end, device_);
     if (begin != end) {
-        return Permission{begin, end, ""};
+        return Permission{begin, end, "", permission.uses, true};
     }
     return refuse(
         "an atomic on shared memory that was not prefetched to this device since the host last "

@@ -32,6 +32,8 @@ struct Permission {
     uintptr_t begin = 0;
     uintptr_t end = 0;
     std::string refusal;
+    uintptr_t uses = 0;         // a table from WordUses, if the launch may write any of it
+    bool is_allocated = false;  // so that it may never have been written
 };
 
 inline bool is_write(Access access) {
@@ -40,6 +42,9 @@ inline bool is_write(Access access) {
 
 // "write of 4 bytes"
 std::string describe_access(Access access, size_t nbytes);
+
+// "at offset 8 of the allocation of 400 bytes at 0x7f0000000000"
+std::string describe_allocated(uintptr_t address);
 
 // One launch's use of allocations. Any of its workers may call.
 class MemoryGuard {
@@ -60,6 +65,7 @@ private:
                             Access access) const;
     Permission judge_arguments(const Permission& region, uintptr_t address, size_t nbytes,
                                Access access) const;
+    bool may_write(const Allocation& allocation, const Permission& range) const;
     void announce_write(const std::shared_ptr<Allocation>& allocation, const Permission& range);
 
     const Reach& reach_;

@@ -108,6 +108,7 @@ void Stream::work(Segment* segment) {
         if (done == available) {
             submitted_.wait(done + 1);
             available = submitted_.value();
+            progress_->note_news();
         }
         if (done == segment->last_command) {
             segment = segment->next;
@@ -116,7 +117,9 @@ void Stream::work(Segment* segment) {
         auto command = reinterpret_cast<Command*>(segment->bytes + offset);
         offset += command->queued_size_;
         try {
-            command->run(executor);
+            if (!progress_->is_cancelled()) {
+                command->run(executor);
+            }
         } catch (const std::exception& error) {
             executor.progress.add_fault(format("a command could not run: %s", error.what()));
         }

@@ -20,12 +20,30 @@ public:
     // Describes, and forgets, the faults of the first `commands` commands.
     std::optional<std::string> take_faults(uint64_t commands);
 
+    // Drops the first `commands` commands, as far as they have not run.
+    void cancel(uint64_t commands) { cancelled_ = commands; }
+    // Whether that includes the one that is running.
+    bool is_cancelled() const {
+        uint64_t commands = cancelled_.load(std::memory_order_relaxed);
+        return commands && completed.value() < commands;
+    }
+
+    // There is news when the stream takes up commands that were submitted since it last looked.
+    void note_news() { has_news_.store(true, std::memory_order_relaxed); }
+    bool take_news() {
+        bool has_news = has_news_.load(std::memory_order_relaxed);
+        has_news_.store(false, std::memory_order_relaxed);
+        return has_news;
+    }
+
 private:
     struct Fault {
         uint64_t command;
         std::string message;
     };
 
+    std::atomic<uint64_t> cancelled_{0};
+    std::atomic<bool> has_news_{false};
     std::atomic<bool> has_faults_{false};
     std::mutex mutex_;
     std::vector<Fault> faults_;

@@ -60,8 +60,7 @@ struct Parameter {
 
 // A module exports one of these for each kernel.
 struct KernelEntry {
-    // Runs whole blocks. Not called if it can reach a barrier. In check mode it may be null, and
-    // it runs only the block that ModuleEntry::enter_block named.
+    // Runs whole blocks. Not called for a kernel that needs fibres. One of the two may be null.
     void (*run_blocks)(const Blocks&);
     // Runs one thread of the block that ModuleEntry::enter_block named.
     void (*run_thread)(const void* arguments, unsigned x, unsigned y, unsigned z);
@@ -101,47 +100,21 @@ __attribute__((always_inline)) constexpr bool is_atomic(Access access) {
     return access == Access::atomic_read || access == Access::atomic_write;
 }
 
-// Check mode: the memory that one instruction was last allowed to use, and most likely will again.
+// Checked modules of image 4 look for permission here first, and must find none.
 struct Site {
-    uintptr_t code;
-    uintptr_t begin;
-    size_t extent;  // how far after `begin` its access may start
-    const void* shared;  // if not null, each access is also checked for races
+    uintptr_t unused[4];
 };
 
 constexpr size_t site_count = 512;
-
-__attribute__((always_inline)) constexpr size_t site_index(uintptr_t code) {
-    return code / 4 % site_count;
-}
-
 constexpr size_t word_bytes = 4;
 
-// The latest accesses to a word or a byte of __shared__ memory. Two readers are enough: a writer
-// that is ordered after one may not be after the other.
-struct History {
-    enum Slot { write, read, second_read };
-
-    uint64_t stamps[3];  // values of Watch::now
-    uint32_t origins[3];
-    uint32_t split;  // for a word that is used in parts, 1 + the index of its first byte's history
-};
-
-constexpr size_t shadow_scale = sizeof(History) / word_bytes;
-
-// An access's kind, and enough of its instruction's address to find it in the module.
-__attribute__((always_inline)) constexpr uint32_t origin_of(uintptr_t code, Access access) {
-    return uint32_t(code) * 4 + unsigned(access);
-}
-
-// The part of a worker's checker that a module uses directly.
+// A worker's clock in check mode. Modules of image 4 set `now`.
 struct Watch {
     const Site* sites;
     uint64_t time;     // grows by max_block_threads at each barrier, warp operation and fence
     uint64_t now;      // `time` plus the running thread's index in its block
     uint64_t barrier;  // the time of the block's latest barrier
     uint64_t fence;    // the time of the worker's latest fence
-    uintptr_t shadow;  // a word's History lies at shadow + address * shadow_scale
 
     unsigned thread() const { return now % max_block_threads; }
     __attribute__((always_inline)) bool has_fenced() const { return fence > barrier; }
@@ -153,9 +126,8 @@ struct Services {
     void* (*allocate)(size_t nbytes);
     bool (*release)(void* address);
     // Check mode: `code` is the return address into the code that makes the access.
-    // `is_known` says that its site allows the access, and only races are left to check.
-    void (*check)(uintptr_t address, size_t nbytes, Access access, uintptr_t code, bool is_known);
-    // Check mode: a split kernel has come to a barrier.
+    void (*check)(uintptr_t address, size_t nbytes, Access access, uintptr_t code, bool unused);
+    // Check mode, for modules of image 4: the block has come to a barrier.
     void (*pass_barrier)();
     // Check mode: the running thread has come to a fence.
     void (*pass_fence)();

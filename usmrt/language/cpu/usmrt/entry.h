@@ -2,9 +2,6 @@
 #pragma once
 
 #include "indices.h"
-#ifdef USMRT_CHECK
-#include "access.h"
-#endif
 
 #define USMRT_EXPORTED extern "C" __attribute__((visibility("default")))
 
@@ -107,9 +104,6 @@ static __thread char anchor __asm__("usmrt_anchor");
 USMRT_UNCHECKED static void bind(const Services* given, const FibreServices* given_fibres) {
     services = given;
     fibres = given_fibres;
-#ifdef USMRT_CHECK
-    watch_offset = given->watch_offset;
-#endif
 }
 
 USMRT_UNCHECKED static void enter_block(const Blocks& blocks, Index block) {
@@ -122,6 +116,12 @@ USMRT_UNCHECKED static char* find_anchor() {
 }
 
 }  // namespace usmrt
+
+#ifdef USMRT_WARPS
+USMRT_EXPORTED USMRT_UNCHECKED void usmrt_enter_thread(usmrt::Index thread) {
+    usmrt::set_thread(thread);
+}
+#endif
 
 USMRT_EXPORTED const usmrt::ModuleEntry usmrt_module{usmrt::bind, usmrt::enter_block,
                                                      usmrt::find_anchor};

@@ -232,18 +232,6 @@ USMRT_INLINE void __syncwarp(usmrt::Lanes lanes = ~0ull, USMRT_CALL_LINE) {
     usmrt_ballot(lanes.bits, 0, line);
 }
 
-// lockstep.py puts this around volatile accesses. In a template, not every instance has one.
-template <class T>
-USMRT_INLINE volatile T& usmrt_in_step(volatile T& object, USMRT_CALL_LINE) {
-    usmrt_ballot(0, 0, line);
-    return object;
-}
-
-template <class T>
-USMRT_INLINE T& usmrt_in_step(T& object) {
-    return object;
-}
-
 #define USMRT_REDUCTION(name, result)                                                 \
     template <class T>                                                                \
     USMRT_INLINE T name(usmrt::Lanes lanes, T value, USMRT_CALL_LINE) {               \

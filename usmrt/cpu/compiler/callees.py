@@ -1,0 +1,64 @@
+"""What a function can do, at any depth of calls, as far as running it on a warp is concerned."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from . import primitives
+from .ir.code import Instruction
+from .ir.module import LOCAL, Module
+
+_POLL = re.compile(r"= (?:atomicrmw|cmpxchg|load atomic|load volatile) ")
+_VOLATILE_STORE = re.compile(r"^  store volatile ", re.MULTILINE)
+_INDIRECT_CALL = re.compile(rf"\bcall [^@\n]*{LOCAL}\(")
+
+
+class Effects(NamedTuple):
+    waits: bool  # at a barrier, a warp operation or a sleep
+    polls: bool  # it has an atomic operation or a volatile load
+    stores_volatile: bool
+    uses_indices: bool
+    allocates: bool
+
+    @property
+    def needs_fibres(self) -> bool:
+        return self.waits or (self.polls and self.stores_volatile)
+
+
+class Callees:
+    def __init__(self, module: Module, roots: Iterable[str]) -> None:
+        """A pointer can lead to any function whose address is taken in what `roots` reach."""
+        self._module = module
+        self._roots = list(roots)
+        self._known: dict[str, Effects] = {}
+
+    def of(self, call: Instruction) -> Effects:
+        return self.of_symbol(call.operands[0].name)
+
+    def of_symbol(self, callee: str) -> Effects:
+        """For an indirect call, give the name of any local value."""
+        key = "%" if callee[0] == "%" else callee
+        if key not in self._known:
+            self._known[key] = self._effects(self._pointed_to if key == "%" else {callee})
+        return self._known[key]
+
+    @cached_property
+    def _pointed_to(self) -> set[str]:
+        return self._module.addressed_functions(self._module.reachable(self._roots))
+
+    def _effects(self, start: set[str]) -> Effects:
+        functions = self._module.functions
+        reached = self._module.reachable(start)
+        if any(_INDIRECT_CALL.search(functions.get(symbol, "")) for symbol in reached):
+            reached |= self._module.reachable(self._pointed_to)
+        code = "\n".join(functions.get(symbol, "") for symbol in reached)
+        return Effects(
+            waits=not reached.isdisjoint(primitives.WAITS),
+            polls=_POLL.search(code) is not None,
+            stores_volatile=_VOLATILE_STORE.search(code) is not None,
+            uses_indices=not reached.isdisjoint((*primitives.INDICES, primitives.LANE)),
+            allocates="@malloc" in reached,
+        )

@@ -1,0 +1,1 @@
+"""Reads the LLVM IR that the pinned Clang prints."""
