@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from . import compiler
+from .adapter import Toolchain
+from .compiler import spirv
 from .device import toolchain_for
 from .errors import Error
+
+_Source = compiler.Source | spirv.Selection
 
 
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="usmrt compile",
-        description="Compiles a file of kernels for each target, and exits with 0 if all do. "
+        description="Compiles a file of HIP or SPIR-V for each target, and exits with 0 if all do. "
         "Other options, such as -DN=4 and -Iinclude, go to the compiler.",
         allow_abbrev=False,
     )
@@ -41,19 +46,34 @@ def main(argv: Sequence[str]) -> int:
             flag, dest="options", action="append", type=flag.__add__, help=argparse.SUPPRESS
         )
     given, others = parser.parse_known_args(argv)
-    source = compiler.Source.load(given.file, [*(given.options or ()), *others])
+    options = [*(given.options or ()), *others]
+    source = _spirv_in(given.file) or compiler.Source.load(given.file, options)
+    if isinstance(source, spirv.Selection) and (extra := [*options, *given.instance]):
+        parser.error(f"SPIR-V takes no options and has no templates: {' '.join(extra)}")
     results = [_report(source, target, given.instance) for target in given.target or ["cpu"]]
     return 0 if all(results) else 1
 
 
-def _report(source: compiler.Source, target: str, instances: Sequence[str]) -> bool:
+def _spirv_in(file: Path) -> spirv.Selection | None:
+    data = file.read_bytes() if file.is_file() and os.access(file, os.R_OK) else b""
+    return spirv.whole_module(data) if spirv.is_spirv(data) else None
+
+
+def _build(source: _Source, toolchain: Toolchain, instances: Sequence[str]) -> list[compiler.Build]:
+    if isinstance(source, spirv.Selection):
+        warp_size = int(toolchain.macros.get("__AMDGCN_WAVEFRONT_SIZE", 32))
+        return [spirv.build(source, toolchain, warp_size)]
+    program = compiler.build(source, toolchain)
+    return [program, *(compiler.instantiate(source, toolchain, name) for name in instances)]
+
+
+def _report(source: _Source, target: str, instances: Sequence[str]) -> bool:
     try:
-        toolchain = toolchain_for(target)
-        program = compiler.build(source, toolchain)
-        builds = [program, *(compiler.instantiate(source, toolchain, name) for name in instances)]
+        builds = _build(source, toolchain_for(target), instances)
     except Error as error:
         print(f"{target}: {error}".rstrip(), file=sys.stderr)
         return False
+    program = builds[0]
     if program.image.log.strip():
         print(program.image.log.rstrip(), file=sys.stderr)
     for name, reason in program.refused.items():

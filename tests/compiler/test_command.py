@@ -1,6 +1,7 @@
 """`usmrt compile`."""
 
 import pytest
+from spirv.assembler import VARIED
 
 from usmrt.cli import main
 
@@ -36,6 +37,16 @@ def test_one_failure_fails_the_command_and_the_rest_are_still_tried(run):
     assert (status, out) == (1, "sm_80: compiled plain, lane, scale<int>\n")
     assert "k.hip uses one vendor's assembly" in errors.splitlines()[0]
     assert "not 'sm_1'" in errors and "not 'opencl'" in errors
+
+
+def test_spirv_compiles_for_every_platform(run, tmp_path):
+    (tmp_path / "k.hip").write_bytes(VARIED)
+    targets = ["cpu", "gfx90a", "gfx1100", "sm_90"]
+    status, out, _ = run("--target", *targets)
+    assert (status, out.splitlines()) == (0, [f"{target}: compiled k" for target in targets])
+    (tmp_path / "k.hip").write_bytes(VARIED[:-4])
+    status, _, errors = run()
+    assert status == 1 and "truncated" in errors
 
 
 def test_a_missing_file_is_named(capsys):

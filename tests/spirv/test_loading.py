@@ -30,9 +30,7 @@ class NoCompiler:
 
 
 def translate(code, toolchain=None):
-    executable = spirv.Executable([spirv.Binary(code)])
-    selection = spirv.Selection(executable, tuple(executable.kernel_names))
-    return spirv.build(selection, toolchain or NoCompiler(), 32)
+    return spirv.build(spirv.whole_module(code), toolchain or NoCompiler(), 32)
 
 
 def swapped(code):

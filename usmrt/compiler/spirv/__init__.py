@@ -6,7 +6,7 @@
 """
 
 from .binary import Binary, is_spirv
-from .building import build, kernel_names, untyped_name, variable_names
+from .building import build, kernel_names, untyped_name, variable_names, whole_module
 from .executable import EntryPoint, Executable
 from .parameters import LOCAL, LOCAL_ALIGNMENT, RANGE, Selection
 
@@ -23,4 +23,5 @@ __all__ = [
     "kernel_names",
     "untyped_name",
     "variable_names",
+    "whole_module",
 ]

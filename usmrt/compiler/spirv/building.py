@@ -15,6 +15,7 @@ from ...signature import Image, KernelInfo, Unit, VariableInfo
 from ...support.cache import DiskCache, default_folder
 from ..result import Build, decode, encode
 from . import parameters
+from .binary import Binary
 from .effects import effects_of
 from .executable import EntryPoint, Executable
 from .instructions import Instruction
@@ -39,6 +40,11 @@ def build(selection: Selection, toolchain: Toolchain, warp_size: int) -> Build:
     header, _, code = entry.partition(b"\n")
     result: Build = decode(json.loads(header), [code])
     return result
+
+
+def whole_module(data: bytes) -> Selection:
+    executable = Executable([Binary(data)])
+    return Selection(executable, tuple(executable.kernel_names))
 
 
 def kernel_names(selection: Selection) -> dict[str, str]:

@@ -22,8 +22,7 @@ class LoadedBuilds(Builds):
         super().__init__(owner, declarations)
         self._data = code if isinstance(code, spirv.Selection) else _bytes_of(code)
         if isinstance(self._data, bytes) and spirv.is_spirv(self._data):
-            executable = spirv.Executable([spirv.Binary(self._data)])
-            self._data = spirv.Selection(executable, tuple(executable.kernel_names))
+            self._data = spirv.whole_module(self._data)
 
     def toolchain(self, device: Device) -> Any:
         from .matching import NoCompiler  # late: it loads libclang
