@@ -1,9 +1,11 @@
 """SPIR-V programs and buffers, through the loader."""
 
 import ctypes
+import importlib.util
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,6 +136,20 @@ def test_run_offers_the_chosen_device_as_opencls(monkeypatch):
     monkeypatch.setenv("USMRT_DEVICE", "cpu:1")
     script = "import dpctl; print(*(each.filter_string for each in dpctl.get_devices()))"
     assert usmrt_run("--as-gpu", sys.executable, "-c", script).stdout == "opencl:gpu:0\n"
+
+
+def test_run_lends_usmrt_to_a_python_that_lacks_it(tmp_path, monkeypatch):
+    for name in ("dpctl", "numpy"):
+        (tmp_path / name).symlink_to(Path(importlib.util.find_spec(name).origin).parent)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    script = """if True:
+        import importlib.util
+        print(importlib.util.find_spec("usmrt"))
+        import dpctl
+        print(dpctl.SyclDevice().sycl_platform.name)"""
+    monkeypatch.setenv("USMRT_DEVICE", "cpu")
+    result = usmrt_run(sys.executable, "-S", "-P", "-c", script)
+    assert result.stdout == "None\nusmrt cpu\n", result.stderr
 
 
 def test_run_passes_on_the_arguments_and_the_status():

@@ -15,6 +15,9 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+import cffi
+import numpy
+
 from ...errors import CompileError
 from ...support.cache import default_folder
 from . import entries, structs
@@ -172,12 +175,24 @@ def _generated_header(headers: Headers) -> str:
     macros = {
         "USMRT_PYTHON": _literal(sys.executable),
         "USMRT_LIBPYTHON": _literal(find_libpython() or ""),
+        "USMRT_FIND_PACKAGE": _literal(_package_finder()),
         "USMRT_DESCRIPTION": _literal(json.dumps(description)),
         "USMRT_SLOTS": " ".join(fillers),
         "USMRT_TABLES": " ".join(tables),
         "USMRT_LAYOUTS": " ".join(layouts),
     }
     return "".join(f"#define {name} {value}\n" for name, value in macros.items())
+
+
+def _package_finder() -> str:
+    """Python code that lends this installation to a host of the same version that has none."""
+    packages = (_PACKAGE.parents[1], Path(cffi.__file__).parent, Path(numpy.__file__).parent)
+    folders = list(dict.fromkeys(str(package.parent) for package in packages))
+    return (
+        f"(sys := __import__('sys')).implementation.cache_tag == {sys.implementation.cache_tag!r} "
+        "and not __import__('importlib.util').util.find_spec('usmrt') "
+        f"and sys.path.extend({folders!a})"
+    )
 
 
 def _places(struct: type[structs.Struct]) -> dict[str, ctypes._CField]:  # type: ignore[type-arg]

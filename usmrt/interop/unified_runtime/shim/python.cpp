@@ -99,12 +99,22 @@ void finish() {
     has_finished = true;
 }
 
+// A Python program may run in another environment than usmrt's.
+PyObject* import_server() {
+    PyObject* builtins = python.import_module("builtins");
+    if (!builtins) return nullptr;
+    PyObject* result = python.call_method(builtins, "eval", "s{}", USMRT_FIND_PACKAGE);
+    python.drop(builtins);
+    python.drop(result);
+    return result ? python.import_module("usmrt.interop.unified_runtime.server") : nullptr;
+}
+
 void start(const void* tables) {
     if (!load_python()) return;
     const bool is_embedded = !python.is_initialized();
     if (is_embedded && !embed_python()) return;
     int gil = python.ensure_gil();
-    server = python.import_module("usmrt.interop.unified_runtime.server");
+    server = import_server();
     PyObject* address = nullptr;
     if (server) {
         address = python.call_method(server, "start", "Ksi", (unsigned long long)tables,
