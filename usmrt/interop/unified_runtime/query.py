@@ -28,18 +28,20 @@ class Query(NamedTuple):
 
     def answer(self, enum: str, answers: Mapping[str, Any]) -> None:
         """An answer that is costly, or may fail, is given as a function."""
-        name = spec.name_of(enum, self.property)
-        if not self.value_out and (self.capacity or not self.size_out):
+        property, capacity, value_out, size_out = self
+        name = spec.name_of(enum, property)
+        if not value_out and (capacity or not size_out):
             raise Refusal("INVALID_NULL_POINTER", f"there is nowhere to put {name}")
         if name not in answers:
             raise Refusal("UNSUPPORTED_ENUMERATION", f"usmrt does not know {name}")
         value = answers[name]
         data = _encoded(spec.ANSWER_TYPES[enum][name], value() if callable(value) else value)
-        if self.value_out:
-            if self.capacity < max(len(data), 1):
-                raise Refusal("INVALID_SIZE", f"{name} has {len(data)} bytes, not {self.capacity}")
-            raw.write(self.value_out, data)
-        raw.write_word(self.size_out, len(data))
+        if value_out:
+            if capacity < (len(data) or 1):
+                raise Refusal("INVALID_SIZE", f"{name} has {len(data)} bytes, not {capacity}")
+            raw.write(value_out, data)
+        if size_out:
+            raw.write_word(size_out, len(data))
 
 
 class Listing(NamedTuple):

@@ -18,7 +18,7 @@ from .platform import Device
 _contexts: dict[int, Context] = {}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Allocation:
     """What the client was given. For alignment, it may start some way into its array."""
 

@@ -60,6 +60,7 @@ def get_device_info(device: Device, query: Query) -> None:
     query.answer("device_info", _answers(device))
 
 
+@functools.cache
 def memory_size(device: Device) -> int:
     host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return device.info.total_memory or host

@@ -27,10 +27,13 @@ class Event(Handle):
         self.command = command
         self.queued_ns = queued_ns
         self.error: Error | None = None
+        self._is_settled = False
         super().__init__(queue)
 
     def settle(self) -> None:
         """Waits. An error of the work is kept for the event's waiters and for its queue's."""
+        if self._is_settled:
+            return
         try:
             self.core.wait()
         except Error as error:
@@ -38,6 +41,7 @@ class Event(Handle):
                 raise  # the wait itself was refused
             self.error = self.error or error
             self.queue.unreported.append(error)
+        self._is_settled = True
 
     def wait(self) -> None:
         self.settle()
@@ -47,7 +51,7 @@ class Event(Handle):
             raise Refusal("IN_EVENT_LIST_EXEC_STATUS", str(self.error))
 
     def status(self) -> str:
-        if not self.core.done:
+        if not (self._is_settled or self.core.done):
             return "SUBMITTED"
         self.settle()
         return "COMPLETE" if self.error is None else "ERROR"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from .queue import Queue
 _FREE_GROUP_SIZE = 256  # for a kernel that cannot tell
 _MOST_GROUPS = 2**32 - 1
 _MOST_GRIDS = 1 << 16
+_MOST_LAYOUTS = 64  # that a kernel remembers
 
 
 class Compiled:
@@ -28,16 +29,21 @@ class Compiled:
     def __init__(self, device: Device, program: internals.Program, name: str) -> None:
         self.typed = program[name]
         self.untyped = program[spirv.untyped_name(name)]
-        function = internals.function(self.typed, device.core)
-        self.max_threads = function.max_block_size
-        self.local_room = device.core.max_shared_memory - function.static_shared
-        *self.params, range_param = self.typed.params
-        self.range_dtype = range_param.dtype
+        self.max_threads = internals.function(self.typed, device.core).max_block_size
+        self.params = self.typed.params[:-1]  # the last is the range
         self.pointers = [
             (index, offset)
             for index, param in enumerate(self.params)
             for offset in ([0] if param.is_pointer else [f.offset for f in param.pointer_fields])
         ]
+
+
+class _Layout(NamedTuple):
+    """How one ND-range runs."""
+
+    compiled: Compiled
+    block: tuple[int, ...]
+    grids: list[tuple[tuple[int, ...], bytes]]  # each with the kernel's last argument
 
 
 class SpirvKernel(Kernel):
@@ -55,35 +61,46 @@ class SpirvKernel(Kernel):
         self._sees_groups = entry_point.sees_groups
         self._compile_for = compile_for
         self._compiled = {first_device: compile_for(first_device, 0)}
+        self._params = self._compiled[first_device].params
         self._bounded: dict[Device, Compiled] = {}
+        self._layouts: dict[object, _Layout] = {}
         super().__init__(program, entry_point.name, len(entry_point.params))
 
     def on(self, device: Device) -> internals.Kernel:
         return self._for(device, 1).typed
 
     def launch(self, queue: Queue, launch: Launch) -> internals.Event:
-        device, dimensions = queue.device, len(launch.items)
         if not all(launch.items):
             return queue.marker(launch.depends_on)
-        compiled = self._for(device, 1)
-        data, shared = self._argument_bytes(compiled, launch)
-        if shared > compiled.local_room:
-            self.check_local_bytes(device, shared)
-        padding = [1] * (3 - dimensions)
-        items, offsets = launch.items + padding, launch.offsets + [0] * len(padding)
-        block, groups = self._shape(device, items, launch.group and launch.group + padding, shared)
-        compiled = self._for(device, math.prod(block))
+        data, shared = self._argument_bytes(launch)
+        group = launch.group and tuple(launch.group)
+        key = (queue.device, shared, group, *launch.items, *launch.offsets)
+        if (layout := self._layouts.get(key)) is None:
+            if len(self._layouts) >= _MOST_LAYOUTS:
+                self._layouts.clear()
+            layout = self._layouts[key] = self._new_layout(queue.device, launch, shared)
+        compiled, block, grids = layout
         kernel = compiled.typed if self._are_known(compiled, data) else compiled.untyped
         values = list(map(_value, kernel.params, data))
         depends_on = launch.depends_on
-        for first, grid in _grids(device, block, groups):
-            extent = spirv.RANGE.pack(*offsets, *items, *groups, *first, dimensions)
-            last = np.frombuffer(extent, compiled.range_dtype)[0]
+        for grid, extent in grids:
             outcome = queue.core.launch(
-                kernel, grid, tuple(block), *values, last, shared=shared, depends_on=depends_on
+                kernel, grid, block, *values, extent, shared=shared, depends_on=depends_on
             )
             depends_on = [internals.queued(outcome)]
         return depends_on[0]
+
+    def _new_layout(self, device: Device, launch: Launch, shared: int) -> _Layout:
+        self.check_local_bytes(device, shared)
+        dimensions = len(launch.items)
+        padding = [1] * (3 - dimensions)
+        items, offsets = launch.items + padding, launch.offsets + [0] * len(padding)
+        block, groups = self._shape(device, items, launch.group and launch.group + padding, shared)
+        grids = [
+            (grid, spirv.RANGE.pack(*offsets, *items, *groups, *first, dimensions))
+            for first, grid in _grids(device, block, groups)
+        ]
+        return _Layout(self._for(device, math.prod(block)), tuple(block), grids)
 
     def _for(self, device: Device, threads: int) -> Compiled:
         """SYCL programs trust the device's limit, which a kernel with many registers is below."""
@@ -96,10 +113,10 @@ class SpirvKernel(Kernel):
             self._bounded[device] = self._compile_for(device, limit)
         return self._bounded[device]
 
-    def _argument_bytes(self, compiled: Compiled, launch: Launch) -> tuple[list[bytes], int]:
+    def _argument_bytes(self, launch: Launch) -> tuple[list[bytes], int]:
         """Each parameter's, and the size of dynamic shared memory."""
         data, shared = [], launch.shared
-        for index, param in enumerate(compiled.params):
+        for index, param in enumerate(self._params):
             if index not in launch.arguments:
                 raise Refusal("INVALID_KERNEL_ARGS", f"parameter {index} has no argument")
             kind, given = launch.arguments[index]
@@ -146,7 +163,7 @@ class SpirvKernel(Kernel):
 def _value(param: Param, data: bytes) -> Any:
     if param.dtype.kind == "u":
         return int.from_bytes(data, "little")
-    return np.frombuffer(data, param.dtype)[0]
+    return np.frombuffer(data, param.dtype)[0] if param.pointer_fields else data
 
 
 def _grids(
