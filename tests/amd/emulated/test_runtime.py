@@ -167,6 +167,20 @@ def test_the_list_of_devices_says_what_protects_atomics():
     assert ("has no XGMI link" in listing) == (machine.NAME == "unlinked-pair")
 
 
+@only_on("single")
+def test_the_stack_has_the_size_that_is_asked_for():
+    result = machine.run_script(f"""
+        import usmrt
+        q = usmrt.Queue(context=usmrt.Context("amd", stack_size="100K"))
+        out = q.zeros(1, "int32")
+        q.launch(q.compile({RECURSIVE!r})["descend"], 1, 1, out, 1000)
+        print(out[0])
+    """)
+    assert result.stdout == "1000\n", result.stderr
+    with pytest.raises(usmrt.ArgumentError, match="stack_size of 1048576 bytes"):
+        usmrt.Context("amd", stack_size="1M")
+
+
 @only_on("no-pcie-atomics")
 def test_a_kernel_that_calls_the_host_is_refused_with_the_cause(q):
     kernel = q.compile('__global__ void k() { printf("%d", threadIdx.x); }')["k"]

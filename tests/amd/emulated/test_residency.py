@@ -1,0 +1,171 @@
+"""Where shared memory is, what it costs, and the kernels that usmrt did not compile."""
+
+import threading
+import time
+import warnings
+
+import numpy as np
+import pytest
+
+import usmrt
+
+from . import machine, raw_hip
+from .machine import NAME, location, only_on
+from .test_atomics import EXACT, HARDWARE, MIN_AND_XOR, TALK, UNTOUCHED
+from .test_runtime import WAIT
+
+WITH_HMM = ("single", "xnack", "linked-pair", "unlinked-pair", "evicting", "no-pcie-atomics")
+COUNT = """
+__global__ void count(unsigned* counter) { atomicAdd(counter, 1); }
+__global__ void count_all(unsigned** counters, int n) {
+    for (int i = threadIdx.x; i < n; i += blockDim.x) atomicAdd(counters[i], 1);
+}"""
+FOREIGN = (
+    MIN_AND_XOR
+    + """
+extern "C" __global__ void through(unsigned** table) {
+    atomicMin(&table[blockIdx.x][0], threadIdx.x + 5);
+    atomicXor(&table[blockIdx.x][1], 1u << threadIdx.x);
+}
+extern "C" __global__ void add_reals(float* sum) { unsafeAtomicAdd(sum, 1.0f); }
+extern "C" __global__ void add_integers(unsigned* sum) { atomicAdd(sum, 1u); }
+"""
+)
+
+
+@pytest.fixture
+def foreign(q):
+    """Kernels as hiprtc compiles them by itself."""
+    return q.load(raw_hip.code_object(FOREIGN), FOREIGN)
+
+
+@only_on("single", "linked-pair")
+def test_the_prefetch_brings_each_array_back_after_a_neighbour_was_touched(q):
+    count = q.compile(COUNT)["count"]
+    first, second, large = (q.zeros(size, np.uint32) for size in (1, 1, 1 << 20))
+    for touched in (first, second, large):
+        for array in (first, second, large):
+            touched[0] += 1
+            q.launch(count, 1, 1, array).wait()
+            assert location(array.device_ptr) == location(array.device_ptr + array.nbytes - 1) == 0
+
+
+@only_on("single", "unlinked-pair", "no-pcie-atomics")
+@pytest.mark.parametrize("way", ["each in turn", "as they are made", "through a table"])
+def test_a_thousand_small_arrays_cost_little_memory_and_few_prefetches(q, way):
+    program = q.compile(COUNT)
+    before = {name: machine.count(name) for name in ("managed_bytes", "prefetches")}
+    arrays = []
+    for index in range(1000):
+        arrays.append(q.zeros(1 + index % 2000, np.uint32))
+        if way == "as they are made":
+            q.launch(program["count"], 1, 1, arrays[-1])
+    if way == "through a table":
+        q.launch(program["count_all"], 1, 64, q.asarray(arrays), len(arrays))
+    for array in arrays if way == "each in turn" else ():
+        q.launch(program["count"], 1, 1, array)
+    assert [array[0] for array in arrays] == [1] * 1000
+    assert machine.count("managed_bytes") - before["managed_bytes"] <= 16 << 20
+    assert 1 <= machine.count("prefetches") - before["prefetches"] <= 20
+
+
+@only_on("single")
+@pytest.mark.parametrize("blocking", ["prefetch", "copy"])
+def test_a_call_that_blocks_holds_up_no_other_thread(q, blocking):
+    wait, count = q.compile(WAIT)["wait"], q.compile(COUNT)["count"]
+    other, words = usmrt.Queue(context=q.context), q.zeros(2, np.int32, "host")
+    held, flag = q.asarray(np.zeros(1 << 16, np.uint32)), words.numpy()
+    calls = {
+        "prefetch": lambda: q.launch(count, 1, 1, held),
+        "copy": lambda: q.copy(held, np.ones(held.shape, np.uint32)),
+    }
+    q.launch(wait, 1, 1, words)
+    blocked = threading.Thread(target=calls[blocking])
+    blocked.start()
+    blocked.join(0.2)  # only so that it has reached the driver
+    mine = other.asarray(np.uint32([4]))
+    other.launch(count, 1, 1, mine)
+    assert mine[0] == 5
+    flag[0] = 1
+    blocked.join()
+    assert (words[1], held[0]) == (1, 1)
+
+
+@only_on(*WITH_HMM)
+@pytest.mark.parametrize("way", ["launch", "table", "graph"])
+def test_a_loaded_kernel_loses_no_atomic_on_shared_memory(q, foreign, way):
+    pairs = [q.asarray(np.uint32(UNTOUCHED)) for _ in range(3)]
+    total, bystander = q.zeros(1, np.float32), q.zeros(1, np.uint32)
+    table = q.asarray(pairs)
+
+    def launch():
+        q.launch(foreign["add_reals"], 1, 16, total)
+        if way == "table":
+            q.launch(foreign["through"], len(pairs), 16, table)
+        for pair in pairs if way != "table" else ():
+            q.launch(foreign["min_and_xor"], 1, 16, pair)
+
+    view = bystander.numpy() if way != "table" else None
+    with q.capture() as graph:
+        launch()
+    for _ in range(3):  # so that each bit is flipped an odd number of times
+        q.replay(graph) if way == "graph" else launch()
+    assert [pair.to_host().tolist() for pair in pairs] == [EXACT] * 3
+    assert total[0] == 48 and (view is None or view[0] == 0)
+
+
+@only_on("single", "unlinked-pair")
+@pytest.mark.parametrize("is_reused", [False, True])
+def test_memory_that_was_coarse_grained_can_talk_to_the_host_again(q, foreign, is_reused):
+    words, lowest = q.zeros(3, np.uint32), q.asarray(np.uint32([99]))
+    q.launch(foreign["min_and_xor"], 1, 16, words).wait()
+    if is_reused:
+        words.free()
+        words = q.malloc_shared(3, np.uint32)
+    view = words.numpy()
+    view[:] = 0
+    done = q.launch(q.compile(TALK)["talk"], 1, 1, words, lowest)
+    while not (view[0] or done.done):
+        time.sleep(0.001)
+    view[1] = 41
+    assert words.to_host().tolist() == [2, 41, 42]
+
+
+def warnings_of(q, kernel, array):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(3):
+            q.launch(kernel, 1, 16, array)
+    assert all(warning.category is usmrt.HostAtomicsWarning for warning in caught)
+    return len(caught)
+
+
+@only_on("single", "unlinked-pair", "no-hmm")
+@pytest.mark.parametrize("kind", ["host", "shared"])
+@pytest.mark.parametrize(
+    ("name", "start", "exact"),
+    [
+        ("min_and_xor", np.uint32(UNTOUCHED), EXACT),
+        ("add_integers", np.uint32([0]), [48]),
+        ("add_reals", np.float32([0]), [48]),
+    ],
+)
+def test_a_loaded_kernel_warns_once_exactly_when_its_atomics_are_lost(
+    q, foreign, kind, name, start, exact
+):
+    array = q.asarray(start, kind)
+    view = array.numpy()
+    count = warnings_of(q, foreign[name], array)
+    q.wait()
+    assert count == (view.tolist() != exact)
+    assert count == (name != "add_integers") or (NAME, kind) == ("single", "shared")
+
+
+@only_on("unlinked-pair")
+def test_the_prefetch_alone_loses_min_and_xor_beside_an_unlinked_gpu():
+    with usmrt.Context("amd", prefetch="never") as context:
+        q = usmrt.Queue(context=context)
+        pair = q.asarray(np.uint32(UNTOUCHED))
+        q.prefetch(pair)
+        q.launch(q.compile(MIN_AND_XOR, options=HARDWARE)["min_and_xor"], 1, 16, pair)
+        assert (context.stats.prefetches, pair.to_host().tolist()) == (1, UNTOUCHED)
