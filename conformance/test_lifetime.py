@@ -99,22 +99,19 @@ def test_live_allocations_are_counted(q, kind):
 def test_a_warm_pool_does_not_call_the_driver(q, kind):
     allocate = getattr(q, f"malloc_{kind}")
     small = [allocate(10, np.float32) for _ in range(300)]
-    for_small = q.context.stats.driver_allocations
-    # A managed array may have a unit of migration to itself, and that may be megabytes.
-    is_managed = kind == "shared" and q.context.migration == "driver"
-    assert 1 <= for_small <= (len(small) // 4 if is_managed else 1)
+    assert q.context.stats.driver_allocations == 1
     del small
     for _ in range(300):
         allocate(1 << 20, np.float32)
-    assert q.context.stats.driver_allocations == for_small + 1
+    assert q.context.stats.driver_allocations == 2
 
 
 @rule(4)
 @every_kind
 def test_trim_gives_back_unused_memory_and_no_other(q, kind):
-    kept, dropped = ints(q, 3, 4 << 20, kind), ints(q, 4, 4 << 20, kind)
+    kept, dropped = ints(q, 3, 1 << 20, kind), ints(q, 4, 1 << 20, kind)
     del dropped
-    assert q.context.trim() >= 16 << 20
+    assert q.context.trim() >= 4 << 20
     assert q.context.trim() == 0
     assert only(kept) == 3
 

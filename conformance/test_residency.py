@@ -185,9 +185,7 @@ def test_an_indirect_launch_prefetches_only_what_needs_it(q, k):
     counters = [q.asarray(np.uint32([0])) for _ in range(200)]
     table = q.asarray(counters)
     merged = prefetches_of(q, lambda: q.launch(k.count_through, 1, 64, table))
-    # Where the unit of migration is megabytes, small arrays lie too far apart to be merged.
-    are_close = abs(counters[1].device_ptr - counters[0].device_ptr) < 1 << 20
-    assert if_migrating(q, 1) <= merged <= (10 if are_close else len(counters) + 1)
+    assert if_migrating(q, 1) <= merged <= 10
     assert prefetches_of(q, lambda: q.launch(k.count_through, 1, 64, table)) == 0
     counters[100][0] = 1
     issued = prefetches_of(q, lambda: q.launch(k.count_through, 1, 64, table[100:]))
@@ -246,7 +244,9 @@ def test_check_mode_reports_an_atomic_on_a_page_that_was_not_prefetched(start, r
 def test_under_runtime_migration_a_missed_prefetch_gives_a_wrong_count(start, name):
     # Only routes with no stored pointer: a stale one could send the kernel anywhere.
     q, k = start(prefetch="never", migration="runtime")
-    assert count_after_a_reset_with_no_prefetch(q, k, ROUTES[name]) != 1000 + THREADS
+    lost_the_reset, lost_the_atomics = 7 + THREADS, 1000
+    count = count_after_a_reset_with_no_prefetch(q, k, ROUTES[name])
+    assert count in (lost_the_reset, lost_the_atomics)
 
 
 @rule(8)

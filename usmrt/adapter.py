@@ -65,7 +65,8 @@ class DeviceInfo:
     mirrors_by_default: bool = False  # MIRRORED_MEMORY has been seen to work on this platform
     dlpack_device_type: int = 1
     remarks: tuple[str, ...] = ()  # shown by `usmrt devices`
-    # A page that leaves under a running kernel costs it only time, so small arrays may share one.
+    # A page that leaves under a running kernel costs it only time, unless its Function has an
+    # `atomics_need`. Small arrays then share pages, and managed memory need not be aligned to one.
     atomics_survive_migration: bool = False
 
 
@@ -335,6 +336,10 @@ class Adapter(ABC):
         """The handle to launch so that they do. It lives as long as `function`."""
         return function
 
+    def set_stack_size(self, device: int, nbytes: int) -> None:
+        """Gives each thread of later kernels a stack of at least this size."""
+        raise DeviceError(f"the {self.name} platform cannot set the size of a thread's stack")
+
     def native_launch(self, device: int) -> NativeLaunch | None:
         """None sends every launch through `enqueue`."""
         return None
@@ -350,6 +355,10 @@ class Adapter(ABC):
         self.enqueue(device, stream, Prefetch(address, nbytes, to))
 
     def advise(self, device: int, address: int, nbytes: int, advice: Advice) -> None:
+        self._lacks(MANAGED_MEMORY)
+
+    def set_grain(self, device: int, address: int, nbytes: int, is_coarse: bool) -> None:
+        """Of whole pages, at once. Called only if some Function has an `atomics_need`."""
         self._lacks(MANAGED_MEMORY)
 
     # MIRRORED_MEMORY

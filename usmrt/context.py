@@ -39,7 +39,8 @@ class Context:
     `prefetch` is "needed", "always" or "never". `migration` is "driver", "runtime" or "none";
     the default is the first that the devices allow. `check` makes kernels report their
     mistakes. `trace` is a file path or a callback. `memory_limit` caps the device memory of
-    device allocations and runtime migration. `heap_size` is for kernels that call `malloc`.
+    device allocations and runtime migration. `heap_size` is for kernels that call `malloc`,
+    and `stack_size` for those that recurse.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Context:
         trace: str | os.PathLike[str] | Callable[[Any], None] | None = None,
         memory_limit: int | str | None = None,
         heap_size: int | str | None = None,
+        stack_size: int | str | None = None,
     ) -> None:
         process.claim_drivers()
         close_abandoned()
@@ -65,6 +67,10 @@ class Context:
         if heap_size is not None:
             for device in members:
                 adapter.set_heap_size(index_of(device), settings.byte_count("heap_size", heap_size))
+        if stack_size is not None:
+            nbytes = settings.byte_count("stack_size", stack_size)
+            for device in members:
+                adapter.set_stack_size(index_of(device), nbytes)
         close_trace = None
         if (sink := settings.text("USMRT_TRACE") if trace is None else trace) is not None:
             from .trace.layer import TraceLayer

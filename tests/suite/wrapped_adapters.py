@@ -55,13 +55,16 @@ class Modest(Sound):
 class LikeAmd(Sound):
     """Has the limits of AMD's runtime, as read in its source."""
 
-    lacks = frozenset({"check", "host_atomics"})
+    lacks = frozenset({"check"})
 
     def __init__(self):
         super().__init__()
         self.real._devices = [
             dataclasses.replace(
-                info, capabilities=info.capabilities | {BLOCKING_TRANSFERS}, page_size=2 << 20
+                info,
+                capabilities=info.capabilities | {BLOCKING_TRANSFERS},
+                page_size=2 << 20,
+                atomics_survive_migration=True,
             )
             for info in self.real.devices()
         ]

@@ -133,6 +133,8 @@ def write(region: Region, values: NDArray | None, stores: list[Store] | None, is
     try:
         if not is_new:
             _wait(region, use, False)
+        elif values is None and space.residency.is_zeroed(use.chunk):
+            return
         _bring(region, use, region.strides is not None)
         if values is None:
             zero_memory(region.address, region.nbytes)

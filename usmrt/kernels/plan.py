@@ -6,13 +6,13 @@ import math
 import operator
 from typing import TYPE_CHECKING, Any, Final, final
 
-from ..adapter import Function
+from ..adapter import AtomicsNeed, Function
 from ..arrays.elements import BFLOAT16, Element, element_of
 from ..arrays.region import Region
 from ..device import Device, index_of, info_of
 from ..errors import LaunchError
 from ..memory.chunk import Use, whole
-from ..memory.ledger import ATOMIC, READ, WRITE
+from ..memory.ledger import ATOMIC, FRAGILE, NEEDS_COARSE_GRAIN, READ, WRITE
 from ..memory.space import Owner
 from ..streams.driver import Command, KernelCall, linear_copy
 from ..support.dtypes import brief
@@ -112,7 +112,7 @@ class Plan:
         self.module = module
         self.device = module.device
         self.function = module.function(info.name)
-        self.write_mode = WRITE | ATOMIC * info.uses_atomics
+        self.write_mode = _write_mode(info, self.function, self.device)
         # Check mode reports a write through const, so there it need not be expected.
         expects_writes = info.may_write_const and not self.owner.space.check
         modes = (self.write_mode, self.write_mode if expects_writes else READ)
@@ -263,6 +263,16 @@ def checked_count(what: str, value: Any, least: int) -> Any:
 def capped_count(what: str, value: Any, least: int) -> int:
     number = small(value)
     return min(number, _HUGE) if number >= least else min(checked_count(what, value, least), _HUGE)
+
+
+def _write_mode(info: KernelInfo, function: Function, device: Device) -> int:
+    if function.atomics_need == AtomicsNeed.COARSE_GRAIN:
+        return WRITE | ATOMIC | FRAGILE | NEEDS_COARSE_GRAIN
+    if function.atomics_need == AtomicsNeed.PREFETCH:
+        return WRITE | ATOMIC | FRAGILE
+    if info.uses_atomics and not info_of(device).atomics_survive_migration:
+        return WRITE | ATOMIC
+    return WRITE
 
 
 def _axes(value: Any) -> Any:

@@ -14,8 +14,10 @@ from ..support.markers import short_lived
 # How a command uses a range. Every mode but READ includes WRITE.
 READ: Final = 0
 WRITE: Final = 1
-ATOMIC: Final = 2
+ATOMIC: Final = 2  # with atomics that a page's move may disturb
 INITIALISE: Final = 4  # by `zeros` or `asarray`, which give no event to depend on
+FRAGILE: Final = 8  # and that the hardware drops on fine-grained memory of the host's
+NEEDS_COARSE_GRAIN: Final = 16  # or even after a prefetch
 
 # How a write stands to the accesses before it.
 BESIDE: Final = 0  # it does not follow them, so later commands must

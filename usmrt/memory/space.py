@@ -17,10 +17,21 @@ from ..streams.timeline import Timeline
 from ..support.section import Section, shield
 from .chunk import Chunk, Slab, Use, token
 from .heap import Heap
-from .ledger import ATOMIC, WRITE
+from .ledger import ATOMIC, FRAGILE, WRITE
 from .ordering import History
+from .pool import is_in_use
 from .residency.base import Counters, Residency
 from .work import Target
+
+_ON_PINNED_MEMORY = (
+    "{kernel} uses atomics that {device} cannot carry out on pinned host memory, and may write "
+    "some, so updates may be lost; use device memory, or shared memory that migrates"
+)
+_ON_EXPOSED_MEMORY = (
+    "{kernel} uses atomics that {device} carries out only on coarse-grained memory, and may write "
+    "shared memory that a NumPy view or .ptr keeps fine-grained, so updates may be lost; drop the "
+    "view before the launch, or use .device_ptr"
+)
 
 
 @final
@@ -87,12 +98,14 @@ class Space:
             slab = use.chunk.slab
             if slab.home is not None and slab.home is not device:
                 self._check_peer(device, slab.home, kernel)
-            if use.mode & slab.reviewed_modes:
+            if use.mode & (slab.reviewed_modes | FRAGILE):
                 if use.mode & WRITE and slab.is_read_only:
                     address = use.chunk.address
                     raise PointerError(f"{kernel} may write the read-only memory at {address:#x}")
-                if HOST_ATOMICS not in device.capabilities:
-                    self._warn_of_host_atomics(device, kernel)
+                if use.mode & FRAGILE:
+                    self._protect_atomics(use, device, kernel)
+                elif HOST_ATOMICS not in device.capabilities:
+                    self._warn_of_atomics(_ON_PINNED_MEMORY, device, kernel)
 
     def after_wait(self) -> None:
         """The user has learnt that some work has finished. Needs the section, and may wait."""
@@ -135,15 +148,25 @@ class Space:
                 f"{peer.selector}: copy it over, or use shared memory"
             )
 
-    def _warn_of_host_atomics(self, device: Device, kernel: str) -> None:
+    def _protect_atomics(self, use: Use, device: Device, kernel: str) -> None:
         slab: Slab
-        warnings.warn(
-            f"{kernel} uses atomics and is given pinned host memory, but {device.selector} has no "
-            "atomics on host memory, so updates may be lost; use device memory, or shared memory "
-            "that migrates",
-            HostAtomicsWarning,
-            stacklevel=_users_stack_level(),
-        )
+        with self.section:
+            self.timeline.check_open()
+            problem = "" if self.residency.protect_atomics(use) else _ON_EXPOSED_MEMORY
+            slabs = [use.chunk.slab]
+            if use.chunk is self.history.everything:
+                self.heap.collect()
+                slabs = self.heap.slabs.values() + [each.slab for each in self.heap.imports.chunks]
+            for slab in slabs:
+                if slab.is_on_host and not slab.is_staging and is_in_use(slab):
+                    problem = _ON_PINNED_MEMORY
+        if problem and not self.heap.has_warned_of_atomics:
+            self._warn_of_atomics(problem, device, kernel)
+
+    def _warn_of_atomics(self, problem: str, device: Device, kernel: str) -> None:
+        slab: Slab
+        message = problem.format(kernel=kernel, device=device.selector)
+        warnings.warn(message, HostAtomicsWarning, stacklevel=_users_stack_level())
         with self.section:
             self.heap.has_warned_of_atomics = True
             imported = [chunk.slab for chunk in self.heap.imports.chunks]

@@ -127,6 +127,12 @@ class Forwarding(Adapter):
     def advise(self, device: int, address: int, nbytes: int, advice: Advice) -> None:
         self._inner.advise(device, address, nbytes, advice)
 
+    def set_grain(self, device: int, address: int, nbytes: int, is_coarse: bool) -> None:
+        self._inner.set_grain(device, address, nbytes, is_coarse)
+
+    def set_stack_size(self, device: int, nbytes: int) -> None:
+        self._inner.set_stack_size(device, nbytes)
+
     def mirror_granularity(self, device: int) -> int:
         return self._inner.mirror_granularity(device)
 

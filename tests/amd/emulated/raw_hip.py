@@ -86,3 +86,9 @@ def prefetch(pointer, device=0, nbytes=4096):
 def words(pointer, count=1024):
     """The CPU's view."""
     return np.ctypeslib.as_array((ctypes.c_uint32 * count).from_address(pointer.value))
+
+
+def version():
+    number = ctypes.c_int()
+    call("hipRuntimeGetVersion", byref(number))
+    return number.value // 10_000_000, number.value // 100_000 % 100

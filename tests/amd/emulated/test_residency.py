@@ -1,5 +1,6 @@
 """Where shared memory is, what it costs, and the kernels that usmrt did not compile."""
 
+import random
 import threading
 import time
 import warnings
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import usmrt
+from usmrt.memory import pool
 
 from . import machine, raw_hip
 from .machine import NAME, location, only_on
@@ -129,6 +131,65 @@ def test_memory_that_was_coarse_grained_can_talk_to_the_host_again(q, foreign, i
         time.sleep(0.001)
     view[1] = 41
     assert words.to_host().tolist() == [2, 41, 42]
+
+
+@only_on("single", "unlinked-pair")
+def test_a_view_leaves_its_neighbours_protected(q, foreign):
+    viewed, total = q.zeros(1, np.float32), q.zeros(1, np.float32)
+    view = viewed.numpy()
+    for step in range(3):
+        q.launch(foreign["add_reals"], 1, 16, total)
+        view[0] = step
+    assert (total[0], viewed[0]) == (48, 2)
+
+
+@only_on("single")
+def test_a_pointer_read_after_a_launch_does_not_expose_that_launch(q, foreign):
+    total, gate = q.zeros(1, np.float32), threading.Event()
+    q.host_task(gate.wait)
+    q.launch(foreign["add_reals"], 1, 16, total)
+    assert total.ptr
+    gate.set()
+    assert total[0] == 16
+
+
+@only_on(*WITH_HMM)
+@pytest.mark.parametrize("private_pages", [0, pool.PRIVATE_PAGES])
+def test_no_order_of_launches_views_and_frees_loses_an_atomic_in_silence(
+    private_pages, monkeypatch
+):
+    monkeypatch.setattr(pool, "PRIVATE_PAGES", private_pages)
+    for seed in range(8):
+        with usmrt.Context("amd") as context, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            lost_before = machine.count("lost_atomics")
+            for _ in random_steps(usmrt.Queue(context=context), random.Random(seed)):
+                assert caught or machine.count("lost_atomics") == lost_before, seed
+        assert not caught or NAME == "unlinked-pair"
+
+
+def random_steps(q, generator):
+    program = q.load(raw_hip.code_object(FOREIGN), FOREIGN)
+    pairs, views = [q.zeros(2, np.uint32) for _ in range(4)], {}
+    for _ in range(60):
+        index, action = generator.randrange(len(pairs)), generator.randrange(8)
+        if action < 2:
+            q.launch(program["min_and_xor"], 1, 16, pairs[index])
+        elif action == 2:
+            q.launch(program["through"], len(pairs), 16, q.asarray(pairs))
+        elif action == 3:
+            q.launch(program["add_integers"], 1, 16, pairs[index])
+        elif action == 4:
+            pairs[index][0] = 99
+        elif action == 5 and generator.random() < 0.4:
+            views[index] = pairs[index].numpy()
+        elif action == 6:
+            views.pop(index, None)
+        else:
+            pairs[index] = q.zeros(generator.choice([2, 2, 5000, 1 << 19]), np.uint32)
+        yield
+    q.wait()
+    yield
 
 
 def warnings_of(q, kernel, array):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import usmrt
 
-from . import machine
+from . import machine, raw_hip
 from .machine import only_on
 
 # Each kernel ends only once all eight have started.
@@ -168,15 +168,19 @@ def test_the_list_of_devices_says_what_protects_atomics():
 
 
 @only_on("single")
-def test_the_stack_has_the_size_that_is_asked_for():
+def test_a_larger_stack_is_given_or_refused():
     result = machine.run_script(f"""
         import usmrt
+        usmrt.Context("amd", stack_size="16K")
         q = usmrt.Queue(context=usmrt.Context("amd", stack_size="100K"))
         out = q.zeros(1, "int32")
         q.launch(q.compile({RECURSIVE!r})["descend"], 1, 1, out, 1000)
         print(out[0])
     """)
-    assert result.stdout == "1000\n", result.stderr
+    if raw_hip.version() >= (6, 4):
+        assert result.stdout == "1000\n", result.stderr
+    else:
+        assert "stack_size of 102400 bytes is too large: amd:0 allows 16384" in result.stderr
     with pytest.raises(usmrt.ArgumentError, match="stack_size of 1048576 bytes"):
         usmrt.Context("amd", stack_size="1M")
 

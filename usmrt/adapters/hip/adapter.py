@@ -112,7 +112,8 @@ class HipAdapter(Adapter):
         call, flags = _ALLOCATORS[memory]
         subject = f"{nbytes} bytes of {memory} memory on device {device}"
         # Managed memory starts on a unit of migration, which may be more than a driver aligns to.
-        unit = self._devices[device].page_size if memory == "managed" else 1
+        info = self._devices[device]
+        unit = info.page_size if memory == "managed" and not info.atomics_survive_migration else 1
         slack = unit - 1 if unit > mmap.PAGESIZE else 0
         start = self._driver.query(
             call, "address", nbytes + slack, *flags, subject=subject, refused=AllocationError
@@ -133,12 +134,18 @@ class HipAdapter(Adapter):
         self._require(device, MANAGED_MEMORY)
         if advice not in _ADVICE:
             raise ArgumentError(f"advice is one of {', '.join(_ADVICE)}, not {advice!r}")
+        self._advise(device, address, nbytes, _ADVICE[advice], repr(advice))
+
+    def set_grain(self, device: int, address: int, nbytes: int, is_coarse: bool) -> None:
+        self._require(device, MANAGED_MEMORY)
+        advice = MemoryAdvice[f"hipMemAdvise{'Set' if is_coarse else 'Unset'}CoarseGrain"]
+        self._advise(device, address, nbytes, advice, advice.name)
+
+    def _advise(self, device: int, address: int, nbytes: int, advice: int, name: str) -> None:
         self._activate(device)
+        subject = f"{name} on {nbytes} bytes at {address:#x}"
         self._driver.call(
-            "hipMemAdvise",
-            *(address, nbytes, _ADVICE[advice], device),
-            subject=f"{advice!r} on {nbytes} bytes at {address:#x}",
-            refused=PointerError,
+            "hipMemAdvise", address, nbytes, advice, device, subject=subject, refused=PointerError
         )
 
     def enable_peer_access(self, device: int, peer: int) -> bool:
@@ -167,6 +174,20 @@ class HipAdapter(Adapter):
         subject = f"a heap of {nbytes} bytes, which must be set before any kernel calls malloc"
         limit = Constant.hipLimitMallocHeapSize
         self._driver.call("hipDeviceSetLimit", limit, nbytes, subject=subject)
+
+    def set_stack_size(self, device: int, nbytes: int) -> None:
+        self._activate(device)
+        subject = f"a stack_size of {nbytes} bytes"
+        fixed = self._platform.fixed_stack_bytes
+        most = fixed or self._devices[device].total_memory
+        if nbytes > most:
+            raise ArgumentError(f"{subject} is too large: {self.name}:{device} allows {most}")
+        if not fixed:
+            self._require(device, DEVICE_HEAP)  # which the same function sets
+            limit = Constant.hipLimitStackSize
+            self._driver.call(
+                "hipDeviceSetLimit", limit, nbytes, subject=subject, refused=ArgumentError
+            )
 
     def mirror_granularity(self, device: int) -> int:
         self._require(device, MIRRORED_MEMORY)

@@ -88,6 +88,14 @@ class Residency:
     def admit(self, chunk: Chunk) -> None:
         """The chunk begins a new allocation."""
 
+    def is_zeroed(self, chunk: Chunk) -> bool:
+        """Whether an allocation that has just begun is known to hold zeros."""
+        return False
+
+    def protect_atomics(self, use: Use) -> bool:
+        """Readies shared memory for a FRAGILE use. False if its atomics may still be lost."""
+        return True
+
     def before_kernel(self, stream: Stream, uses: list[Use]) -> None:
         """Brings what a kernel can reach to its device."""
 

@@ -3,6 +3,9 @@
 An atomic on a page that is still on the host can be lost, so a prefetch is left out only when
 it provably does nothing: the pages were sent to this device, that prefetch is ordered before
 this kernel, and nothing can have moved them since.
+
+Where atomics survive migration, a whole slab moves as one. The driver's unit is then megabytes and
+each of its calls blocks, so small arrays cannot afford a unit, or a prefetch, each.
 """
 
 from __future__ import annotations
@@ -16,19 +19,25 @@ from ...streams.driver import AdapterCall, PageMove
 from ...streams.needs import Needs, Point, no_needs
 from ...streams.stream import Stream, decided_part, stream_of, wait_for
 from ...streams.timeline import Timeline
+from ...support.raw import zero_memory
+from ...support.section import shield
 from ..chunk import Chunk, Placement, Slab, Use
-from ..ledger import WRITE
+from ..ledger import FRAGILE, NEEDS_COARSE_GRAIN, WRITE
 from ..pool import PAGE
 from .base import Policy, Residency, in_use, is_ready
+from .grain import Grain
 
 _BULK_BYTES: Final = 64 * 1024  # a smaller host access is cheaper as page faults
+# Of a slab whose chunks move together, the part that moves grows in steps as they are carved.
+_FIRST_PACKED: Final = 128 * 1024
+_PACKED_GROWTH: Final = 4
 
 _by_address = attrgetter("address")
 
 
 @final
 class Pages(Placement):
-    """Pages that move together: those of one chunk, or one page that small chunks share."""
+    """Pages that move together: those of one chunk, or of small chunks that share them."""
 
     slab: Slab
     address: int
@@ -38,6 +47,7 @@ class Pages(Placement):
     arrivals: Needs  # prefetches to there that nothing has undone
     disturbances: Needs  # queued commands that may move them
     claims: int  # threads that are waiting to touch them from the host
+    exposed: set[Chunk] | None  # where slabs move: those exposed since the last prefetch
 
     def __init__(self, slab: Slab, address: int) -> None:
         Placement.__init__(self)
@@ -45,7 +55,7 @@ class Pages(Placement):
         self.address = address
         self.nbytes = self.claims = 0
         self.chunks = []
-        self.sent_to = None
+        self.sent_to = self.exposed = None
         self.arrivals = no_needs()
         self.disturbances = no_needs()
 
@@ -54,11 +64,19 @@ class DriverResidency(Residency):
     _absent: dict[Device, set[Pages]]
     _slabs: set[Slab]
     _latest_arrivals: Needs
+    _unit: int  # what the host's touch of one byte may move
+    _moves_slabs: bool
+    _zeroed: Chunk | None  # the latest allocation, if its memory has never been used
+    _grain: Grain | None  # from the first kernel with fragile atomics on
 
     def __init__(self, timeline: Timeline, policy: Policy) -> None:
         Residency.__init__(self, timeline, policy)
         self.memory = "managed"
-        self.page_size = max([info_of(device).page_size for device in timeline.devices])
+        infos = [info_of(device) for device in timeline.devices]
+        self._unit = max([info.page_size for info in infos])
+        self._moves_slabs = all([info.atomics_survive_migration for info in infos])
+        self.page_size = PAGE if self._moves_slabs else self._unit
+        self._zeroed = self._grain = None
         self.history.everything.placement = self.everything
         self._absent = {device: set() for device in timeline.devices}
         self._slabs = set()
@@ -67,21 +85,55 @@ class DriverResidency(Residency):
     def create_slab(self, slab: Slab) -> None:
         Residency.create_slab(self, slab)
         self._slabs.add(slab)
+        if self._is_packed(slab):  # now, so that `zeros` need not take the slab from the device
+            zero_memory(slab.address, slab.nbytes)
 
     def destroy_slab(self, slab: Slab) -> None:
         self._slabs.discard(slab)
         for absent in self._absent.values():
             absent.difference_update([chunk.placement for chunk in slab.chunks])
+        if self._grain is not None:
+            shield()
+            self._grain.forget(slab)
         Residency.destroy_slab(self, slab)
 
     def admit(self, chunk: Chunk) -> None:
+        is_packed = self._is_packed(chunk.slab)
+        self._zeroed = chunk if is_packed and chunk.placement is None else None
         if chunk.placement is None:
             chunk.placement = self._pages_for(chunk)
         pages = _pages(chunk)
-        # The whole chunk: a fresh placement serves any size that its class does.
-        pages.nbytes = max(chunk.slab.chunk_size, self.page_size)
-        self._invalidate(pages)
-        pages.is_fresh = True
+        if not is_packed:
+            # The whole chunk: a fresh placement serves any size that its class does.
+            pages.nbytes = max(chunk.slab.chunk_size, self.page_size)
+            self._invalidate(pages)
+            pages.is_fresh = True
+        elif chunk.address + chunk.slab.chunk_size > pages.address + pages.nbytes:
+            carved = chunk.address + chunk.slab.chunk_size - pages.address
+            pages.nbytes = min(max(_PACKED_GROWTH * carved, _FIRST_PACKED), chunk.slab.nbytes)
+            self._invalidate(pages)
+        elif not pages.arrivals.points or len(self._absent) > 1:
+            self._invalidate(pages)  # since a device forgets absent pages that nothing uses
+
+    def is_zeroed(self, chunk: Chunk) -> bool:
+        return chunk is self._zeroed
+
+    def protect_atomics(self, use: Use) -> bool:
+        slab: Slab
+        shield()
+        if self._grain is None:
+            self._grain = Grain(self.timeline, self.history)
+        if self.policy == "never":
+            return True
+        self.drain_closed_views()
+        is_protected = True
+        if use.chunk is self.history.everything:
+            for slab in self._slabs:
+                is_protected &= self._grain.coarsen(slab)
+        elif use.chunk.placement is not None:
+            self._grain.coarsen(use.chunk.slab)
+            is_protected = self._grain.can_protect(use.chunk)
+        return is_protected or not use.mode & NEEDS_COARSE_GRAIN
 
     def before_kernel(self, stream: Stream, uses: list[Use]) -> None:
         use: Use
@@ -92,6 +144,10 @@ class DriverResidency(Residency):
                     use.chunk.placement.readable_on = stream.device
                     use.chunk.placement.writable_on = stream.device
             return
+        if self._grain is not None and self._grain.newly_exposed:
+            shield()
+            self.drain_closed_views()
+            self._grain.refine([use.chunk for use in uses])
         while True:
             self.drain_closed_views()
             is_indirect = False
@@ -103,10 +159,13 @@ class DriverResidency(Residency):
                     is_indirect = True
                     reached |= self._absent[stream.device]
                 else:
-                    reached.add(_pages(use.chunk))
+                    pages = _pages(use.chunk)
+                    reached.add(pages)
+                    if pages.exposed and not _may_ignore_views(pages, use):
+                        self._invalidate(pages)
             wanted = []
             for pages in reached:
-                if not self._is_there(pages, stream):
+                if (is_indirect and pages.exposed) or not self._is_there(pages, stream):
                     wanted.append(pages)
             if self._may_send(stream, wanted, is_indirect):
                 break
@@ -146,12 +205,24 @@ class DriverResidency(Residency):
     def before_host(self, chunk: Chunk, start: int, end: int, writes: bool, reads: bool) -> None:
         pages = _pages(chunk)
         if pages.sent_to is not None:
-            low, high = start - start % self.page_size, end + -end % self.page_size
+            low, high = start - start % self._unit, end + -end % self._unit
             if end - start >= _BULK_BYTES or self._atomics(pages, low, high).points:
                 self._take_for_host(pages, start, end)
             if low <= pages.address and high >= self._end_of(pages):
                 pages.sent_to = None
         self._invalidate(pages)
+
+    def expose(self, chunk: Chunk, span: tuple[int, int] | None) -> None:
+        Residency.expose(self, chunk, span)
+        if chunk.placement is None:
+            return
+        if self._moves_slabs:
+            pages = _pages(chunk)
+            pages.exposed = pages.exposed or set()
+            pages.exposed.add(chunk)
+        if self._grain is not None:
+            shield()
+            self._grain.note_exposure(chunk)
 
     def on_pointer_read(self, chunk: Chunk) -> None:
         self._invalidate(_pages(chunk))
@@ -160,15 +231,23 @@ class DriverResidency(Residency):
         if chunk.placement is not None:
             self._invalidate(_pages(chunk))  # a visitor's copy may move the pages
 
+    def _is_packed(self, slab: Slab) -> bool:
+        """Whether it has several chunks, which all move together."""
+        return self._moves_slabs and slab.chunk_size < slab.nbytes
+
     def _pages_for(self, chunk: Chunk) -> Pages:
         slab = chunk.slab
         page_address = chunk.address - chunk.address % self.page_size
+        if self._moves_slabs:
+            page_address = slab.address
         first: Chunk = slab.chunks[max(page_address - slab.address, 0) // slab.chunk_size]
         pages = Pages(slab, chunk.address) if first is chunk else _pages(first)
         pages.chunks.append(chunk)
         return pages
 
     def _end_of(self, pages: Pages) -> int:
+        if self._is_packed(pages.slab):
+            return pages.address + pages.nbytes
         if pages.slab.chunk_size < self.page_size:
             return pages.address + self.page_size
         chunk: Chunk = pages.chunks[0]  # no further than its end: the rest need never be committed
@@ -197,7 +276,8 @@ class DriverResidency(Residency):
                 place = stream
         if place is None:
             return False  # still on its way on another stream: a prefetch is cheaper than a wait
-        pages.readable_on = pages.writable_on = place
+        if not pages.exposed:
+            pages.readable_on = pages.writable_on = place
         return True
 
     def _may_send(self, stream: Stream, wanted: list[Pages], is_indirect: bool) -> bool:
@@ -236,6 +316,7 @@ class DriverResidency(Residency):
 
     def _send(self, stream: Stream, wanted: list[Pages]) -> None:
         pages: Pages
+        chunk: Chunk
         absent: set[Pages] = self._absent[stream.device]
         moving = []
         for pages in wanted:
@@ -252,11 +333,15 @@ class DriverResidency(Residency):
         self._prepare_moves(stream, moving)
         for pages in moving:
             pages.sent_to = stream.device
+            if pages.exposed:
+                pages.arrivals.clear()  # a view may have undone them
+                pages.exposed = {chunk for chunk in pages.exposed if chunk.exposures is not None}
             if self._will_stay(pages, stream):
                 if not pages.arrivals.number_on(stream):
                     pages.arrivals.add(stream, stream.issued + 1)
-                pages.readable_on = pages.writable_on = stream
-                absent.discard(pages)
+                if not pages.exposed:
+                    pages.readable_on = pages.writable_on = stream
+                    absent.discard(pages)
 
     def _prepare_moves(self, stream: Stream, ordered: list[Pages]) -> None:
         """Neighbours are merged, but never across two driver allocations, which HIP refuses."""
@@ -288,9 +373,10 @@ class DriverResidency(Residency):
         point: Point
         if self.policy == "always":
             return False
-        for chunk in in_use(pages.chunks):
-            if chunk.exposures is not None:
-                return False
+        if not self._moves_slabs:
+            for chunk in in_use(pages.chunks):
+                if chunk.exposures is not None:
+                    return False
         if not pages.disturbances.points:
             return True
         # Another stream's prefetch must still come after these, so keep those not finished.
@@ -307,14 +393,21 @@ class DriverResidency(Residency):
         """Touching one byte moves its page, from under a kernel that uses the bytes beside it."""
         chunk: Chunk
         needs = no_needs()
-        self.history.ledger_of(self.history.everything).atomics(needs, start, end)
-        for chunk in pages.chunks:
+        chunks = pages.chunks
+        if self._moves_slabs:  # only fragile atomics count, and those only on fine-grained memory
+            if self._grain is None:
+                return needs
+            shield()
+            chunks = self._grain.fine_chunks(pages.slab)
+        if chunks:
+            self.history.ledger_of(self.history.everything).atomics(needs, start, end)
+        for chunk in chunks:
             if chunk.ledger is not None:
                 chunk.ledger.atomics(needs, start, end)
         return decided_part(needs)
 
     def _take_for_host(self, pages: Pages, start: int, end: int) -> None:
-        low, high = start - start % self.page_size, end + -end % self.page_size
+        low, high = start - start % self._unit, end + -end % self._unit
         wait_for(self._atomics(pages, low, high))
         # Other threads could go on launching for ever, so now their kernels wait for the host.
         self._invalidate(pages)
@@ -340,6 +433,17 @@ class DriverResidency(Residency):
             stream.wait(stream.submitted)
         finally:
             self.timeline.returned.appendleft(stream)
+
+
+def _may_ignore_views(pages: Pages, use: Use) -> bool:
+    """A neighbour's live view costs this use only speed, which a prefetch would cost it too."""
+    chunk: Chunk
+    if use.chunk.exposures is not None or use.mode & FRAGILE:
+        return False
+    for chunk in pages.exposed or ():
+        if chunk.exposures is None:  # it has closed, so one more prefetch settles the pages
+            return False
+    return True
 
 
 def _pages(chunk: Chunk) -> Pages:

@@ -24,6 +24,7 @@ class Platform(ABC):
     location = "the runtime"  # the library that fills the table
     searched: Sequence[str] = ()  # places tried before it, and what was there
     pitched_copy_kind = Constant.hipMemcpyDefault
+    fixed_stack_bytes = 0  # what every thread has, where that cannot be set
 
     def __init__(self, api: Api) -> None:
         self.api = api

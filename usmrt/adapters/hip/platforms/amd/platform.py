@@ -26,6 +26,7 @@ from .toolchain import Hiprtc
 
 _FIRST_WITH_GRAPHS = (5, 6)  # known to take a hipFunction_t in a kernel node
 _FIRST_TO_INFER_PITCHED_COPIES = (6, 1)
+_FIRST_WITH_LARGE_STACKS = (6, 4)  # earlier ones take a larger size, and give a kernel 16 KiB
 _MOST_GRAPH_UPDATES = 1024
 _MIGRATION_UNIT = 2 << 20  # a CPU fault can bring back a page's neighbours too; err large
 _DLPACK_ROCM = 10
@@ -54,6 +55,8 @@ class AmdPlatform(Platform):
         except api.MissingSymbolsError as error:
             reason = f"{library.path} is not the HIP runtime of ROCm {api.OLDEST_MAJOR} or later"
             raise Unavailable(reason, [*searched, f"{library.path}: {error}"]) from None
+        if self.version < _FIRST_WITH_LARGE_STACKS:
+            self.fixed_stack_bytes = _STACK_BYTES
         if self.version < _FIRST_TO_INFER_PITCHED_COPIES:
             # With hipMemcpyDefault, these add a pinned or managed pointer's offset into its
             # allocation twice. To them, all memory that they know is a device's.
@@ -78,7 +81,7 @@ class AmdPlatform(Platform):
             page_size=_MIGRATION_UNIT,
             dlpack_device_type=_DLPACK_ROCM,
             remarks=(*remarks, *machine.remarks()),
-            atomics_survive_migration=machine.keeps_host_atomics,
+            atomics_survive_migration=True,
         )
 
     def toolchain(self, device: int, check: bool) -> Toolchain:

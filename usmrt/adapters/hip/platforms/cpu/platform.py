@@ -20,6 +20,7 @@ _ROCM_MAJOR = 6
 
 class CpuPlatform(Platform):
     name = "cpu"
+    fixed_stack_bytes = 512 << 10
 
     def __init__(self) -> None:
         self._settings = Settings.from_environment()
