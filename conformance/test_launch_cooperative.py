@@ -22,6 +22,12 @@ __global__ void rotate(int* values, int rounds) {
         cooperative_groups::sync(grid);
     }
 }
+__global__ void gather(int* count, int* seen) {
+    if (threadIdx.x) return;
+    atomicAdd(count, 1);
+    while (atomicAdd(count, 0) < gridDim.x) __nanosleep(20);
+    seen[blockIdx.x] = atomicAdd(count, 0);
+}
 __global__ void ranks(int* values) { *values = cooperative_groups::this_grid().size(); }
 """
 BLOCK = 64
@@ -36,6 +42,31 @@ def test_every_resident_block_meets_the_others(q, new_queue):
         queue.launch(kernel, blocks, BLOCK, values, 3, cooperative=True)
     for values in arrays:
         np.testing.assert_array_equal(values.to_host(), np.roll(start, -3 * (BLOCK + 1)))
+
+
+def test_blocks_may_wait_for_each_other_in_their_own_way(q):
+    kernel = q.compile(SOURCE)["gather"]
+    blocks = min(kernel.max_cooperative_blocks(BLOCK), 16)
+    count, seen = (q.zeros(size, np.int32, kind="device") for size in (1, blocks))
+    q.launch(kernel, blocks, BLOCK, count, seen, cooperative=True)
+    assert seen.to_host().tolist() == [blocks] * blocks
+
+
+@needs("graphs")
+def test_a_captured_launch_stays_cooperative(q):
+    kernel = q.compile(SOURCE)["rotate"]
+    most = kernel.max_cooperative_blocks(BLOCK)
+    blocks = min(most, 4)
+    start = np.arange(blocks * BLOCK, dtype=np.int32)
+    values = q.asarray(start, kind="device")
+    with q.capture() as graph:
+        node = q.launch(kernel, blocks, BLOCK, values, 1, cooperative=True)
+    q.replay(graph)
+    node.update(kernel=kernel, args=(values, 2))
+    q.replay(graph)
+    np.testing.assert_array_equal(values.to_host(), np.roll(start, -3 * (BLOCK + 1)))
+    with pytest.raises(usmrt.LaunchError, match=f"limit is {most}"):
+        node.update(grid=most + 1)
 
 
 def test_a_launch_that_could_hang_is_refused(q):

@@ -207,7 +207,7 @@ class Compilation:
         variables = dict(self._variables())
         reach = Reach(self._tree, self._declarations, self._layouts, set(variables))
         effects = {name: reach.of(cursor) for name, cursor in cursors.items()}
-        if "this_grid" in self.survey.words and _GRID_SYNC.search(self.survey.code):
+        if self._tree.problems and _GRID_SYNC.search(self.survey.code):
             for one in effects.values():
                 one.syncs_grid |= one.is_in_doubt
         instances = {name: item for one in effects.values() for name, item in one.instances.items()}

@@ -436,9 +436,11 @@ class HipAdapter(Adapter):
             self._platform.destroy_texture(handle)
 
     def cooperative_blocks(self, device: int, function: int, block: int, shared: int) -> int:
-        info = self._devices[device]
-        resident = self.occupancy(device, function, block, shared) * info.compute_units
-        return resident if info.is_gpu else 1
+        resident = self.occupancy(device, function, block, shared)
+        return resident * self._devices[device].compute_units
+
+    def cooperative_function(self, device: int, function: int) -> int:
+        return self._platform.cooperative_function(function)
 
     def occupancy(self, device: int, function: int, block: int, shared: int) -> int:
         self._activate(device)

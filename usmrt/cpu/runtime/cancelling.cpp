@@ -28,7 +28,9 @@ Interruptible::Worker::~Worker() {
     all.erase(std::find(all.begin(), all.end(), this));
 }
 
-inline Interruptible::Interruptible(const Progress& progress, uintptr_t code, size_t code_bytes) {
+inline Interruptible::Interruptible(const Progress& progress, const std::atomic<bool>& has_failed,
+                                    uintptr_t code, size_t code_bytes) {
+    this_worker->has_failed = &has_failed;
     this_worker->code = code;
     this_worker->code_bytes = code_bytes;
     this_worker->progress.store(&progress, std::memory_order_release);
@@ -44,11 +46,11 @@ bool Interruptible::was_sent(const siginfo_t& info) {
 
 bool Interruptible::may_stop_at(uintptr_t instruction) {
     const Progress* progress = this_worker->progress;
-    return progress && progress->is_cancelled() &&
+    return progress && (progress->is_cancelled() || *this_worker->has_failed) &&
            instruction - this_worker->code < this_worker->code_bytes;
 }
 
-static void interrupt_workers_of(const Progress& progress) {
+void interrupt_workers_of(const Progress& progress) {
     std::lock_guard lock(the<Workers>().mutex);
     for (const Interruptible::Worker* worker : the<Workers>().all) {
         if (worker->progress == &progress) {

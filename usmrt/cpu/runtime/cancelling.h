@@ -21,16 +21,21 @@ public:
 
         const pthread_t thread = pthread_self();
         std::atomic<const Progress*> progress{nullptr};
+        const std::atomic<bool>* has_failed = nullptr;
         uintptr_t code = 0;
         size_t code_bytes = 0;
     };
 
-    Interruptible(const Progress& progress, uintptr_t code, size_t code_bytes);
+    Interruptible(const Progress& progress, const std::atomic<bool>& has_failed, uintptr_t code,
+                  size_t code_bytes);
     ~Interruptible();
 
     // Both are for the signal's handler.
     static bool was_sent(const siginfo_t& info);
     static bool may_stop_at(uintptr_t instruction);
 };
+
+// Those whose launch is cancelled, or has failed, will stop.
+void interrupt_workers_of(const Progress& progress);
 
 }  // namespace usmrt

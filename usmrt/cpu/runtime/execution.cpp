@@ -5,6 +5,7 @@
 #include "devices.h"
 #include "faults.h"
 #include "fibres.h"
+#include "grids.h"
 #include "heap.h"
 #include "pool.h"
 
@@ -36,7 +37,8 @@ public:
         running_device = executor_.device;
         Blocks blocks{launch.arguments, launch.grid, launch.block, first, last};
         const Module& module = *launch.function->module;
-        Interruptible interruptible(executor_.progress, module.base, module.mapped_bytes);
+        Interruptible interruptible(executor_.progress, has_failed_, module.base,
+                                    module.mapped_bytes);
         try {
             Checker* checker = check_ ? &Checker::attach(*check_) : nullptr;
             if (!has_failed() && !survives([&] { run_blocks(blocks, checker); })) {
@@ -52,6 +54,13 @@ public:
             Checker::detach();
         }
         running_device = -1;
+    }
+
+    void run_all_at_once() {
+        Grid::run(launch.block_count(), {[this](uint64_t block) { run(block, block + 1); },
+                                         [this] { return has_failed(); },
+                                         [this](const char* what) { fail({what, ""}); },
+                                         [this] { interrupt_workers_of(executor_.progress); }});
     }
 
     const Launch& launch;
@@ -182,6 +191,10 @@ void execute(const Launch& launch, const Reach* reach, const Executor& executor)
     Execution execution(launch, reach, executor);
     uint64_t count = launch.block_count();
     int threads = the<Settings>().threads;
+    if (launch.function->is_cooperative && count > 1) {
+        execution.run_all_at_once();
+        return;
+    }
     if (count == 1 || threads == 1) {
         execution.run(0, count);
         return;
@@ -251,6 +264,7 @@ const Services kernel_services{
     [] { Checker::attached()->pass_barrier(); },
     pass_any_fence,
     Checker::watch_offset(),
+    Grid::meet,
 };
 
 }  // namespace usmrt

@@ -8,6 +8,7 @@
 #include "faults.cpp"
 #include "fibres.cpp"
 #include "graph.cpp"
+#include "grids.cpp"
 #include "heap.cpp"
 #include "hooks.cpp"
 #include "launch.cpp"

@@ -123,7 +123,7 @@ void Module::read_record(const std::string& record) {
     }
 }
 
-void Module::add_function(const char* fields) {
+std::shared_ptr<Function> Module::add_function(const char* fields, bool is_cooperative) {
     auto function = std::make_shared<Function>();
     char symbol[64] = "";
     int fibres = 0, used = 0;
@@ -139,7 +139,11 @@ void Module::add_function(const char* fields) {
         function->offsets.push_back(round_up(function->argument_bytes, parameter.alignment));
         function->argument_bytes = function->offsets.back() + parameter.size;
     }
-    functions_[symbol] = std::move(function);
+    function->is_cooperative = is_cooperative;
+    if (!is_cooperative) {
+        function->cooperative = add_function(fields, true);
+    }
+    return functions_[std::string(symbol) + (is_cooperative ? " cooperative" : "")] = function;
 }
 
 std::shared_ptr<Function> Module::function(const std::string& symbol) const {
@@ -207,6 +211,14 @@ USMRT_EXPORT hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_
         require(symbol, "the name is null");
         auto found = the<Handles<Module>>().get(module).function(symbol);
         *function = the<Handles<Function>>().add(std::move(found));
+    });
+}
+
+// The handle whose launches run all their blocks at once.
+USMRT_EXPORT hipError_t usmrtCooperativeFunction(hipFunction_t* result, hipFunction_t handle) {
+    return api_call([&] {
+        const Function& function = the<Handles<Function>>().get(handle);
+        *result = function.cooperative ? the<Handles<Function>>().add(function.cooperative) : handle;
     });
 }
 

@@ -21,6 +21,8 @@ struct Function {
     enum { never, always, unless_rows_are_whole_warps } fibres;
     std::vector<unsigned> offsets;  // of the arguments
     unsigned argument_bytes = 0;
+    bool is_cooperative = false;
+    std::shared_ptr<Function> cooperative;  // the same kernel, with that set
     // Nanoseconds for one block of the latest timed launch; negative before the first.
     mutable std::atomic<float> block_cost{-1};
 };
@@ -66,7 +68,7 @@ private:
 
     void open(const char* bytes, size_t nbytes);
     void read_record(const std::string& record);
-    void add_function(const char* fields);
+    std::shared_ptr<Function> add_function(const char* fields, bool is_cooperative = false);
 
     std::unique_ptr<void, int (*)(void*)> library_;
     std::map<std::string, std::shared_ptr<Function>> functions_;

@@ -77,6 +77,10 @@ class Platform(ABC):
         """Readies a kernel for that much dynamic shared memory, and gives a status."""
         return Status.hipSuccess
 
+    def cooperative_function(self, function: int) -> int:
+        """A GPU starts every block that it has room for, however the kernel was launched."""
+        return function
+
     def create_texture(self, texture: Texture) -> int:
         """On the current device. 0 leaves the sampling to software."""
         return 0

@@ -50,25 +50,32 @@ class thread_block : public thread_group {
     static USMRT_FUNCTION void sync() { __syncthreads(); }
 };
 
-// The grid's barrier: how many blocks have arrived, and how many times all have. The runtime lets
-// only one such grid run at a time, and only if all its blocks are resident.
+#if !defined(__HIP_PLATFORM_CPU__) || defined(USMRT_FRONT_END)
+// How many blocks have arrived, and how many times all have. The runtime lets only one cooperative
+// grid run at a time, and only if all its blocks are resident.
 template <class = void> __device__ unsigned usmrt_grid_barrier[2];
 
-template <class Only = void> __device__ void usmrt_sync_grid(unsigned blocks) {
+template <class Only> USMRT_FUNCTION void usmrt_meet(unsigned blocks) {
+    unsigned *arrived = usmrt_grid_barrier<Only>, *passes = arrived + 1;
+    unsigned pass = __hip_atomic_load(passes, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT);
+    __threadfence();
+    if (atomicInc(arrived, blocks - 1) == blocks - 1) {
+        __threadfence();
+        atomicAdd(passes, 1u);
+    }
+    while (__hip_atomic_load(passes, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) == pass) {
+        __nanosleep(20);
+    }
+}
+#else
+template <class Only> USMRT_FUNCTION void usmrt_meet(unsigned) { usmrt_meet_blocks(); }
+#endif
+
+// usmrt/compiler/reach.py knows this name.
+template <class Only = void> USMRT_FUNCTION void usmrt_sync_grid(unsigned blocks) {
     __threadfence();
     __syncthreads();
-    if (blocks > 1 && thread_block::thread_rank() == 0) {
-        unsigned *arrived = usmrt_grid_barrier<Only>, *passes = arrived + 1;
-        unsigned pass = __hip_atomic_load(passes, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT);
-        __threadfence();
-        if (atomicInc(arrived, blocks - 1) == blocks - 1) {
-            __threadfence();
-            atomicAdd(passes, 1u);
-        }
-        while (__hip_atomic_load(passes, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) == pass) {
-            __nanosleep(20);
-        }
-    }
+    if (blocks > 1 && thread_block::thread_rank() == 0) usmrt_meet<Only>(blocks);
     __syncthreads();
     __threadfence();
 }

@@ -133,6 +133,8 @@ struct Services {
     void (*pass_fence)();
     // From a worker's thread pointer to its Watch: the same for every thread.
     ptrdiff_t watch_offset;
+    // Waits for the grid's other blocks. Null, or why this one cannot go on.
+    const char* (*meet_blocks)();
 };
 
 // Exported as `usmrt_module`.

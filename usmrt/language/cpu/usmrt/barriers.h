@@ -52,6 +52,11 @@ USMRT_INLINE int __syncthreads_and(int predicate, USMRT_CALL_SITE) {
     return __syncthreads_count(!predicate, file, line) == 0;
 }
 
+// One thread of each block calls it, between two of the block's own barriers.
+USMRT_INLINE void usmrt_meet_blocks() {
+    if (const char* why_not = usmrt::services->meet_blocks()) usmrt::fail(why_not, nullptr, 0);
+}
+
 // A block's threads share one core, so only the compiler could reorder what they see.
 USMRT_INLINE void __threadfence_block() {
     USMRT_CHECK_FENCE();

@@ -9,7 +9,7 @@ from typing import Any
 
 from .....adapter import CHECK, CUDA_INTRINSICS, DeviceInfo, NativeCalls, Toolchain, Unavailable
 from .....cpu import processor
-from .....errors import PointerError
+from .....errors import DeviceError, PointerError
 from ...api import Api
 from ..base import Platform
 from .library import open_library
@@ -35,6 +35,7 @@ class CpuPlatform(Platform):
         self._explain = self._bind("usmrtExplain", ctypes.c_char_p, status)
         self._allocation = self._bind("usmrtDescribeAllocation", status, pointer, size, status)
         self._arguments = self._bind("usmrtDescribeArguments", status, pointer, size)
+        self._cooperative = self._bind("usmrtCooperativeFunction", status, pointer, pointer)
         self._bind("usmrtConfigure", status, *[ctypes.c_int] * 3)(*self._settings)
 
     def describe(self, device: int, info: DeviceInfo) -> DeviceInfo:
@@ -50,6 +51,12 @@ class CpuPlatform(Platform):
         from .....cpu.compiler.toolchain import CpuToolchain
 
         return CpuToolchain(self._settings.warp_size, check)
+
+    def cooperative_function(self, function: int) -> int:
+        handle = ctypes.c_size_t()
+        if status := self._cooperative(ctypes.byref(handle), function):
+            raise DeviceError(f"cannot make a launch cooperative: {self.explain(status)}")
+        return handle.value
 
     def wait_event(self, event: int, timeout: float) -> int:
         status: int = self._wait(event, timeout)
