@@ -149,6 +149,25 @@ def test_a_fetch_by_index_and_a_texture_in_a_struct(q, program):
     assert out[0] == 6
 
 
+REFERENCES = """
+texture<uchar2, cudaTextureType2D, cudaReadModeNormalizedFloat> scaled;
+static texture<int> plain;
+surface<void, 2> target;
+__global__ void k() {
+    surf2Dwrite(tex2D(scaled, 0, 1).y + tex1Dfetch(plain, 2), target, 4, 0);
+}"""
+
+
+@rule(1)
+def test_a_reference_is_a_variable_that_holds_an_image(q):
+    program, target = q.compile(REFERENCES), q.image(np.zeros((1, 2), np.float32))
+    program.variable("scaled")[...] = q.image(np.uint8([[[1, 2]], [[3, 255]]]), channels=2)
+    program.variable("plain")[...] = q.image(np.int32([5, 6, 7]))
+    program.variable("target")[...] = target
+    q.launch(program["k"], 1, 1)
+    assert target.to_host().tolist() == [[0, 8]]
+
+
 @rule(2)
 def test_surfaces_reach_each_layer_and_obey_boundaries(q, program):
     pixels = np.arange(3 * 5 * 7 * 2, dtype=np.int16).reshape(3, 5, 7, 2)

@@ -53,6 +53,14 @@ def test_a_program_may_have_its_own_integer_types(each_toolchain):
     assert (b.dtype, c.dtype) == ("i8", "u4")
 
 
+def test_a_function_needs_no_mark(each_toolchain):
+    text = """
+    float root(float x) { return sqrtf(x) + threadIdx.x; }
+    struct Box { float side; float area() const { return side * side; } };
+    __global__ void k(float* out, Box box) { *out = root(box.area()); }"""
+    assert compiled(each_toolchain, text).kernels
+
+
 def test_the_libraries_types_work_in_signatures(each_toolchain):
     text = """
     #include <complex>
@@ -138,11 +146,11 @@ def test_a_vendors_own_features_work_there(toolchain_for):
 @pytest.mark.parametrize(
     ("text", "feature"),
     [
-        ("texture<float, 2, cudaReadModeElementType> image;", "texture"),
+        ("__device__ auto f(cudaTextureObject_t t) { return texCubemap(t, 0, 0, 1); }", "cube"),
         ("#include <cuda/barrier>", r"cuda/barrier"),
         ("__global__ void a() {}\n__global__ void b() { a<<<1, 1>>>(); }", "launch"),
     ],
-    ids=["texture reference", "barrier", "launch"],
+    ids=["cube map", "barrier", "launch"],
 )
 def test_the_first_line_names_what_is_missing(each_toolchain, text, feature):
     with pytest.raises(CompileError) as caught:
@@ -174,6 +182,17 @@ HELPERS = """#pragma once
 inline void check(cudaError_t status) { if (status != cudaSuccess) exit(1); }
 BOTH inline float factor() { return 2; }
 """
+
+
+def test_a_header_of_kernels_may_include_the_hosts_headers(each_toolchain, tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/sizes.h").write_text("struct Sizes { int n; };")
+    (tmp_path / "lib/log.h").write_text(
+        '#include <unistd.h>\n#include "sizes.h"\n'
+        "class Timer { public: Timer(const std::string& name) { sleep(1); } };"
+    )
+    (path := tmp_path / "k.cuh").write_text('#include "lib/log.h"\n__global__ void k(Sizes s) {}')
+    assert build(Source.load(path), each_toolchain).kernels["k"].params[0].dtype.names == ("n",)
 
 
 def test_host_code_is_left_out_and_lines_are_kept(each_toolchain, tmp_path):

@@ -24,8 +24,10 @@ _ALWAYS_KEPT = {"operator", "static_assert", "namespace", "using", "enum", "cons
 _HOST_HEADER = re.compile(
     r"(io|f|s|i|o)stream|iomanip|string|vector|(unordered_)?(map|set)|chrono|random|numeric|memory"
     r"|thread|stdexcept|(unistd|omp|mpi|nccl|getopt|cuda_profiler_api|cudnn\w*|cufft)\.h"
-    r"|(sys|nvtx3)/.*|thrust/(host|device)_vector\.h"
+    r"|(sys|arpa|netinet|nvtx3)/.*|thrust/(host|device)_vector\.h|(dirent|fcntl|glob|pthread)\.h"
+    r"|filesystem|mutex|list|deque|queue|exception|(ctype|errno|signal|stdarg)\.h|cctype|cstdarg"
 )
+_MAY_BE_HOSTS = re.compile(rf"{_SIGN.pattern}|\(|\b(std|thrust)\s*::|\b(FILE|MPI_\w+|glob_t)\b")
 _PUNCTUATION = re.compile(r"[{}();]")
 _OPENS_SCOPE = re.compile(r"\s*(extern|(inline\s+)?namespace\b[\w\s:]*)\s*")
 _TEMPLATE_HEAD = re.compile(r"\btemplate\s*<(?:[^<>]|<[^<>]*>)*>")
@@ -44,7 +46,7 @@ class _Declaration(NamedTuple):
 
 def without_host_code(source: Source, survey: Survey) -> Source | None:
     """None if it has none. A declaration stays if any device code names it, however remotely."""
-    if not _SIGN.search(survey.code):
+    if not _has_host_code(survey):
         return None
     text = _joined(source.text, source.file_name, source.include_dirs, set())
     code = code_of(text)
@@ -61,6 +63,10 @@ def without_host_code(source: Source, survey: Survey) -> Source | None:
     return None if text == source.text else replace(source, text=text)
 
 
+def _has_host_code(survey: Survey) -> bool:
+    return bool(_SIGN.search(survey.code)) or any(map(_HOST_HEADER.fullmatch, survey.includes))
+
+
 def _joined(text: str, path: str, folders: Sequence[str], seen: set[str]) -> str:
     """With no host library's #include, and with the user's headers that have host code in place."""
     pieces, position = [], 0
@@ -75,6 +81,8 @@ def _joined(text: str, path: str, folders: Sequence[str], seen: set[str]) -> str
                 line = text.count("\n", 0, directive.end()) + 2
                 if (inner := _header(header, folders, seen)) is not None:
                     replacement = inner and f"{inner}#line {line} {literal(path)}"
+                elif '"' not in header and header.isprintable():  # this text may be moving
+                    replacement = f'#include "{os.path.abspath(header)}"'
             elif _HOST_HEADER.fullmatch(name):
                 replacement = ""
         if replacement is not None:
@@ -88,7 +96,7 @@ def _header(path: str, folders: Sequence[str], seen: set[str]) -> str | None:
         return ""
     with open(path, encoding="utf-8-sig", errors="replace") as file:
         text = file.read()
-    if not _SIGN.search(code_of(text)):
+    if not _has_host_code(Survey([text])):
         return None
     seen.add(real_path)
     return f"#line 1 {literal(path)}\n{_joined(text, path, folders, seen)}\n"
@@ -119,7 +127,10 @@ def _declaration(code: str, start: int, end: int, kept_words: set[str]) -> _Decl
     words = frozenset(WORD.findall(code, start, end))
     head = frozenset(WORD.findall(text.partition("{")[0]))
     name = (_TYPEDEF_NAME if "typedef" in head else _DECLARED).search(text)
-    is_plain_type = head & {"struct", "class", "union", "typedef"} and not _SIGN.search(text)
+    # Only the host may name it, as in `Program.struct`.
+    is_plain_type = head & {"struct", "class", "union", "typedef"} and not _MAY_BE_HOSTS.search(
+        text
+    )
     # A declaration that starts with a call is a macro's, and could be anything.
     is_kept = (
         re.match(r"\s*\w+\s*\(", text)

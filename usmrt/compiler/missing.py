@@ -9,10 +9,6 @@ from .host_code import HOST_API
 
 # docs/language.md lists these.
 _FEATURES = {
-    "texture or surface references": (
-        r"(texture|surface)(?=[\"']? (is|was not|does not)|'$)|surface_functions\.h"
-        r"|cudaReadMode\w+"
-    ),
     "cube maps, mipmaps or gathers": r"(tex|surf)Cubemap\w*|tex[123]D\w*(Lod|Grad|gather)",
     "one vendor's matrix cores": r"rocwmma[\w./]*|nvcuda|mma\.h",
     "one vendor's builtins": r"__builtin_amdgcn_\w+|__ockl_\w+|__ocml_\w+|__nvvm_\w+|__cvta_\w+",

@@ -29,6 +29,8 @@ _IMPLIED = {
     "hip/hip_cooperative_groups.h": re.compile(r"cooperative_groups"),
     "usmrt_common/images.h": re.compile(r"(cuda|hip)(Texture|Surface)Object_t"),
 }
+_IMAGE_REFERENCE = re.compile(r"(?:^|[;{}]|\bstatic)\s*(texture|surface)\s*<[^;<>]*>\s*\w", re.M)
+_IMAGE_FORM = re.compile(r"(cuda|hip)(Texture|Surface)Type[123]D(Layered)?")
 _LINKAGE_BLOCK = re.compile(r"\bextern\s+\{")  # templates cannot be declared inside extern "C"
 _HALF_SWITCH = ("__CUDA_NO_", "__HIP_NO_")
 _SHORT_NAME = 3  # a vendor's header may use any name of up to this length
@@ -67,6 +69,7 @@ def preamble(source: Source, survey: Survey, own_types: Collection[str] = ()) ->
         include = f"#include <{header}>\n"
         is_certain = header in language.STANDARD_HEADERS  # another adapter may lack the rest
         lines.append(include if is_certain else f"#if __has_include(<{header}>)\n{include}#endif\n")
+    lines += _image_references(survey)
     for name in own_types:
         if name.endswith("_t"):
             lines.append(f"namespace std {{ typedef ::{name} usmrt_own_{name}; }}\n")
@@ -92,6 +95,18 @@ def _early_headers(source: Source, survey: Survey, has_own_types: bool) -> Itera
         is_users = any(os.path.isfile(os.path.join(item, header)) for item in source.include_dirs)
         if not is_users and not (has_switch and "16" in header):
             yield header
+
+
+def _image_references(survey: Survey) -> Iterator[str]:
+    """`texture` and `surface` are everyday words, so they are keywords only where so used."""
+    if survey.words.isdisjoint(("texture", "surface")):
+        return
+    words = {word for word in _IMAGE_REFERENCE.findall(survey.code) if not _defines(survey, word)}
+    for word in sorted(words):
+        yield "#include <usmrt_common/image_references.h>\n"
+        yield f"#define {word} __device__ usmrt_{word}_reference\n"
+    for form in sorted(filter(_IMAGE_FORM.fullmatch, survey.words)) if words else ():
+        yield f"#undef {form}\n#define {form} 0\n"
 
 
 def _defines(survey: Survey, word: str) -> bool:

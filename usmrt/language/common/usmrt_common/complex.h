@@ -104,6 +104,27 @@ USMRT_OF_COMPLEX USMRT_Z sin(const USMRT_Z& z) { return -times_i(sinh(times_i(z)
 USMRT_OF_COMPLEX USMRT_Z cos(const USMRT_Z& z) { return cosh(times_i(z)); }
 USMRT_OF_COMPLEX USMRT_Z tan(const USMRT_Z& z) { return -times_i(tanh(times_i(z))); }
 
+// Kahan's forms, which keep their precision near 0 and their signs on the branch cuts.
+USMRT_OF_COMPLEX USMRT_Z asin(const USMRT_Z& z) {
+    USMRT_Z a = sqrt(T(1) - z), b = sqrt(T(1) + z);
+    return {T(::atan2(z.real(), (a * b).real())), T(::asinh((conj(a) * b).imag()))};
+}
+USMRT_OF_COMPLEX USMRT_Z acos(const USMRT_Z& z) {
+    USMRT_Z a = sqrt(T(1) - z), b = sqrt(T(1) + z);
+    return {T(2 * ::atan2(a.real(), b.real())), T(::asinh((a * conj(b)).imag()))};
+}
+USMRT_OF_COMPLEX USMRT_Z acosh(const USMRT_Z& z) {
+    USMRT_Z a = sqrt(z - T(1)), b = sqrt(z + T(1));
+    return {T(::asinh((conj(a) * b).real())), T(2 * ::atan2(a.imag(), b.real()))};
+}
+USMRT_OF_COMPLEX USMRT_Z atanh(const USMRT_Z& z) {
+    T x = ::fabs(z.real()), y = z.imag(), distance = ::hypot(1 - x, y);
+    return {T(::copysign(T(::log1p(4 * (x / distance) / distance) / 4), z.real())),
+            T(::atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2)};
+}
+USMRT_OF_COMPLEX USMRT_Z asinh(const USMRT_Z& z) { return -times_i(asin(times_i(z))); }
+USMRT_OF_COMPLEX USMRT_Z atan(const USMRT_Z& z) { return -times_i(atanh(times_i(z))); }
+
 USMRT_OF_COMPLEX USMRT_Z pow(const USMRT_Z& z, const USMRT_Z& power) {
     return z == USMRT_Z() ? USMRT_Z(power == USMRT_Z()) : exp(power * log(z));
 }
@@ -128,5 +149,7 @@ USMRT_OF_COMPLEX USMRT_Z pow(typename USMRT_Z::value_type base, const USMRT_Z& p
     using usmrt_complex::conj, usmrt_complex::abs, usmrt_complex::exp, usmrt_complex::log;         \
     using usmrt_complex::log10, usmrt_complex::sqrt, usmrt_complex::pow, usmrt_complex::sin;       \
     using usmrt_complex::cos, usmrt_complex::tan, usmrt_complex::sinh, usmrt_complex::cosh;        \
-    using usmrt_complex::tanh;                                                                     \
+    using usmrt_complex::tanh, usmrt_complex::asin, usmrt_complex::acos, usmrt_complex::atan;      \
+    using usmrt_complex::asinh, usmrt_complex::acosh, usmrt_complex::atanh;                        \
+    using ::asin, ::acos, ::atan, ::asinh, ::acosh, ::atanh;                                       \
     using ::abs, ::exp, ::log, ::log10, ::sqrt, ::pow, ::sin, ::cos, ::tan, ::sinh, ::cosh, ::tanh;

@@ -7,6 +7,7 @@
 
 struct USMRT_MARK("image") usmrt_texture {};
 struct USMRT_MARK("image") usmrt_surface {};
+template <class Result> struct usmrt_texture_of : usmrt_texture {};  // see image_references.h
 enum usmrt_boundary { usmrt_boundary_zero, usmrt_boundary_clamp, usmrt_boundary_trap };
 
 // Macros, because each GPU's compiler has its own spelling of them built in.
@@ -48,15 +49,17 @@ USMRT_FUNCTION const char* layer_of(const void* image, int layer) {
 
 // What a fetch gives: a number, or a vector of them. Integers travel as their 32 bits.
 template <class T> struct Lanes {
+    using Floats = float;
     static constexpr bool is_float = T(0.5) != T(0);
     template <class Four> static USMRT_FUNCTION T from(const Four& four) { return T(four.x); }
 };
 #define USMRT_LANES(name, T)                                                                       \
-    USMRT_LANES_OF(name##1, T, T(four.x))                                                          \
-    USMRT_LANES_OF(name##2, T, T(four.x), T(four.y))                                               \
-    USMRT_LANES_OF(name##4, T, T(four.x), T(four.y), T(four.z), T(four.w))
-#define USMRT_LANES_OF(Vector, T, ...)                                                             \
+    USMRT_LANES_OF(name##1, float1, T, T(four.x))                                                  \
+    USMRT_LANES_OF(name##2, float2, T, T(four.x), T(four.y))                                       \
+    USMRT_LANES_OF(name##4, float4, T, T(four.x), T(four.y), T(four.z), T(four.w))
+#define USMRT_LANES_OF(Vector, FloatVector, T, ...)                                                \
     template <> struct Lanes<Vector> {                                                             \
+        using Floats = FloatVector;                                                                \
         static constexpr bool is_float = Lanes<T>::is_float;                                       \
         template <class Four> static USMRT_FUNCTION Vector from(const Four& four) {                \
             return make_##Vector(__VA_ARGS__);                                                     \
@@ -235,21 +238,27 @@ USMRT_FUNCTION char* place(usmrt_surface* image, int x, int y, int z, int planes
 
 #define USMRT_LIST(...) __VA_ARGS__
 
-#define USMRT_TEXTURE(name, parameters, function, ...)                                             \
+#define USMRT_TEXTURE(name, parameters, coordinates, function, ...)                                \
     template <class T> USMRT_FUNCTION T name(usmrt_texture_object image, USMRT_LIST parameters) {  \
         using namespace usmrt_images;                                                              \
         return Lanes<T>::from(function<LaneOf<T>>(__VA_ARGS__));                                   \
     }                                                                                              \
-    template <class T, class... Coordinates>                                                       \
-    USMRT_FUNCTION void name(T* result, usmrt_texture_object image, Coordinates... coordinates) {  \
-        *result = name<T>(image, coordinates...);                                                  \
+    template <class T>                                                                             \
+    USMRT_FUNCTION void name(T* result, usmrt_texture_object image, USMRT_LIST parameters) {       \
+        *result = name<T>(image, USMRT_LIST coordinates);                                          \
+    }                                                                                              \
+    template <class T>                                                                             \
+    USMRT_FUNCTION T name(const usmrt_texture_of<T>* image, USMRT_LIST parameters) {               \
+        return name<T>(usmrt_texture_object(image), USMRT_LIST coordinates);                       \
     }
-USMRT_TEXTURE(tex1Dfetch, (int x), at_index, (const char*)image, x)
-USMRT_TEXTURE(tex1D, (float x), in_plane, (const char*)image, x, 0, false)
-USMRT_TEXTURE(tex2D, (float x, float y), in_plane, (const char*)image, x, y, true)
-USMRT_TEXTURE(tex3D, (float x, float y, float z), in_volume, (const char*)image, x, y, z)
-USMRT_TEXTURE(tex1DLayered, (float x, int layer), in_plane, layer_of(image, layer), x, 0, false)
-USMRT_TEXTURE(tex2DLayered, (float x, float y, int layer), in_plane, layer_of(image, layer), x, y, true)
+USMRT_TEXTURE(tex1Dfetch, (int x), (x), at_index, (const char*)image, x)
+USMRT_TEXTURE(tex1D, (float x), (x), in_plane, (const char*)image, x, 0, false)
+USMRT_TEXTURE(tex2D, (float x, float y), (x, y), in_plane, (const char*)image, x, y, true)
+USMRT_TEXTURE(tex3D, (float x, float y, float z), (x, y, z), in_volume, (const char*)image, x, y, z)
+USMRT_TEXTURE(tex1DLayered, (float x, int layer), (x, layer), in_plane, layer_of(image, layer), x, 0,
+              false)
+USMRT_TEXTURE(tex2DLayered, (float x, float y, int layer), (x, y, layer), in_plane,
+              layer_of(image, layer), x, y, true)
 #undef USMRT_TEXTURE
 
 // `planes` is the header's count of whatever the last coordinate picks.

@@ -67,7 +67,13 @@ class Hiprtc:
         uses = "".join(f"*usmrt_sink = &{variable.name};" for variable in unit.variables)
         exports = f"__host__ void usmrt_export(const volatile void** usmrt_sink) {{ {uses} }}"
         unit = replace(unit, epilogue=f"{unit.epilogue}\n{exports}" if uses else unit.epilogue)
-        image = _compiler(self._library).compile(unit, options)
+        compiler = _compiler(self._library)
+        try:
+            image = compiler.compile(unit, options)
+        except CompileError as error:
+            if "__host__ function" not in error.log:
+                raise
+            image = compiler.compile(unit, options, ["usmrt/unmarked_functions.h"])
         return replace(image, symbols=_static_symbols(unit, image.code) | dict(image.symbols))
 
     @cached_property
