@@ -158,6 +158,25 @@ def test_the_first_line_names_what_is_missing(each_toolchain, text, feature):
     assert re.search(rf"uses .*{feature}", str(caught.value).splitlines()[0])
 
 
+@pytest.mark.parametrize(
+    ("statement", "feature"),
+    [
+        ("rocwmma::fragment<int> tile;", r"matrix cores \(rocwmma\)"),
+        ("*p = __builtin_amdgcn_readfirstlane(*p);", r"builtins \(__builtin_amdgcn_readf"),
+        ('asm volatile("bar.sync 0;");', "assembly"),
+        ("using namespace cooperative_groups; tiled_partition<128>(this_thread_block());", "tiles"),
+        ("__pipeline_commit();", "asynchronous"),
+        ("__hip_fp8_e4m3 small;", "8 bits"),
+        ("__vadd4(1, 2);", "packed bytes"),
+        ("hipPitchedPtr rows;", "host code"),
+        ("float4 quad(1, 2, 3, 4);", r"constructors of vector types \(float4\)"),
+    ],
+)
+def test_the_cpu_device_names_what_only_a_gpu_has(toolchain, statement, feature):
+    with pytest.raises(CompileError, match=f"^kernel.hip uses .*{feature}"):
+        compiled(toolchain, f"__global__ void k(int* p) {{ {statement} }}")
+
+
 HOST_PROGRAM = """
 #include <iostream>
 #include <vector>

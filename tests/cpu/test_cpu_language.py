@@ -1,7 +1,6 @@
 """The language suite on optimised kernels: conformance/ runs it in check mode."""
 
 import os
-import re
 import subprocess
 import sys
 import time
@@ -11,7 +10,6 @@ import pytest
 from usmrt_conformance import test_language_threads, test_language_values
 
 import usmrt
-from usmrt.cpu.compiler.missing import name_what_is_missing
 
 for chapter in (test_language_threads, test_language_values):
     found = vars(chapter).items()
@@ -246,24 +244,6 @@ def test_a_kernel_says_how_it_runs_and_less_common_intrinsics_keep_it_in_loops(q
     assert program["vote"].execution.startswith("loops over vectors")
 
 
-@pytest.mark.parametrize(
-    ("statement", "named"),
-    [
-        ("*p = tex2D<int>(0, 1, 2);", r"textures and surfaces \(tex2D\)"),
-        ("*p = __builtin_amdgcn_readfirstlane(*p);", r"builtins \(__builtin_amdgcn_readfirstlane"),
-        ('asm volatile("bar.sync 0;");', "inline GPU assembly"),
-        ('asm("mov.u32 %0, %%laneid;" : "=r"(*p));', "inline GPU assembly"),
-        ("cooperative_groups::this_grid().sync();", "synchronising a grid"),
-        ("k<<<1, 1>>>(p);", "a launch with <<<"),
-    ],
-)
-def test_what_is_missing_is_named(q, statement, named):
-    with pytest.raises(usmrt.CompileError, match=f"{named}.*which the CPU device lacks"):
-        q.compile(
-            f"#include <hip/hip_cooperative_groups.h>\n__global__ void k(int* p) {{ {statement} }}"
-        )
-
-
 def test_clangs_vector_types_are_vectors(q):
     source = """
     typedef float four __attribute__((ext_vector_type(4)));
@@ -271,27 +251,3 @@ def test_clangs_vector_types_are_vectors(q):
     size = q.zeros(1, np.int32)
     q.launch(q.compile(source)["k"], 1, 1, size)
     assert size[0] == 16
-
-
-def test_one_compile_names_each_missing_feature(q):
-    """An error names the first that it finds, so each complaint is judged alone."""
-    statements = {
-        "texture<float, 2> image;": "textures",
-        "rocwmma::fragment<int> tile;": r"matrix cores \(rocwmma\)",
-        "cg::tiled_partition<128>(cg::this_thread_block());": "tiles larger than a warp",
-        "__pipeline_commit();": "asynchronous copies",
-        "__hip_fp8_e4m3 small;": "8-bit floating point",
-        "__vadd4(1, 2);": "packed bytes",
-        "hipPitchedPtr rows;": "host code",
-        "hipcub::Sum sum;": r"device libraries \(hipcub\)",
-        "float4 quad(1, 2, 3, 4);": r"constructors of vector types \(float4\)",
-    }
-    start = "#include <cooperative_groups.h>\nnamespace cg = cooperative_groups;\n"
-    with pytest.raises(usmrt.CompileError) as failure:
-        q.compile(start + "__global__ void k() {\n" + "\n".join(statements) + "}")
-    headlines = [
-        str(name_what_is_missing(usmrt.CompileError("failed", line), "k.hip")).splitlines()[0]
-        for line in failure.value.log.splitlines()
-    ]
-    for named in statements.values():
-        assert any(re.search(f"{named}.*the CPU device lacks", line) for line in headlines), named

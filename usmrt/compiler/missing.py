@@ -25,7 +25,14 @@ _FEATURES = {
         r"usmrt_launch_in_chevrons|(hip|cuda)ConfigureCall|<<<"
         r"|__global__ function( call)?|device-side kernel launch"
     ),
-    "host code": rf"{HOST_API}|(io|f|s)stream|vector(?=[\"'])|cublas\w+",
+    "constructors of vector types": (
+        r"(?<=call to ')(u?(char|short|int|long)+|float|double)[1-4](?=::)"
+        r"|(?<=constructor for initialization of ')(u?(char|short|int|long)+|float|double)[1-4]"
+        r'|(?<=instance of constructor ")(u?(char|short|int|long)+|float|double)[1-4]'
+    ),
+    "host code": (
+        rf"{HOST_API}|(hip|cuda)(PitchedPtr|Extent)|(io|f|s)stream|vector(?=[\"'])|cublas\w+"
+    ),
     "a part of a vendor's library that is not in the language": (
         r"(thrust|cub|hipcub|rocprim|cuda)/[\w./]+|(hip|cu)rand\w*"
         r"|(?<=[\"'])(thrust|cub|hipcub|rocprim)(?=[\"'])"

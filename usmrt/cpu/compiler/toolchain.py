@@ -20,7 +20,6 @@ from ...support.cxx import Compiler, find_compiler, zig_path
 from .. import processor
 from . import flags, generation, image
 from .image import Built
-from .missing import name_what_is_missing
 
 _PACKAGE = Path(__file__).parent
 _ENTERED_HEADER = re.compile(r'^# \d+ "(/[^"\\]*)" 1$', re.MULTILINE)  # not a system header
@@ -60,8 +59,6 @@ class CpuToolchain:
         try:
             with tempfile.TemporaryDirectory(prefix="usmrt-") as folder:
                 return self._pack(unit, self._build_in(Path(folder), unit))
-        except CompileError as error:
-            raise name_what_is_missing(error, unit.file_name) from None
         except OSError as error:
             raise CompileError(f"cannot compile {unit.file_name}: {error}") from None
         except ValueError as error:
