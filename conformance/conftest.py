@@ -46,6 +46,9 @@ def pytest_collection_modifyitems(items):
             item.add_marker(support.rule(1))
         if chapter == "language" or "k" in item.fixturenames:
             item.add_marker(support.needs("kernels"), append=False)
+        cases = item.callspec.params if hasattr(item, "callspec") else {}
+        if cases.get("hold_transfers") == "kernel" and cases.get("kind") != "device":
+            item.add_marker(support.needs("queued_transfers"))
         rules = [
             f"{chapter}.{number}" for mark in item.iter_markers("rule") for number in mark.args
         ]
@@ -120,11 +123,12 @@ def hold(request, new_context):
     return _gate(request.param)
 
 
-@pytest.fixture(
-    params=["task", pytest.param("kernel", marks=support.needs("kernels", "queued_transfers"))]
-)
+@pytest.fixture(params=["task", pytest.param("kernel", marks=support.needs("kernels"))])
 def hold_transfers(request, new_context):
-    """`hold`, for a test that queues a prefetch, or a copy or fill of host memory, behind it."""
+    """`hold`, for a test that queues a copy or a fill behind it.
+
+    Behind a kernel that needs "queued_transfers", unless the test's `kind` is "device".
+    """
     return _gate(request.param)
 
 

@@ -204,9 +204,9 @@ def upload_until_refused(q, data, started, endings):
 
 
 @rule(6)
-def test_work_outlives_the_queue_that_it_came_from(q, new_queue, hold_transfers):
-    a, queue = ints(q), new_queue()
-    with hold_transfers(q) as gate:
+def test_work_outlives_the_queue_that_it_came_from(q, new_queue, hold):
+    a, queue = ints(q, kind="device"), new_queue()
+    with hold(q) as gate:
         event = queue.fill(a, 4, depends_on=gate)
         del queue
         gc.collect()

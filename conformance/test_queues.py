@@ -14,9 +14,9 @@ either_order = pytest.mark.parametrize("in_order", [True, False], ids=["in order
 
 
 @rule(1)
-def test_an_in_order_queue_holds_unrelated_commands_back(q, hold_transfers):
-    a, b, calls = ints(q), ints(q), []
-    with hold_transfers(q):
+def test_an_in_order_queue_holds_unrelated_commands_back(q, hold):
+    a, b, calls = ints(q, kind="device"), ints(q, kind="device"), []
+    with hold(q):
         events = [q.fill(a, 1), q.fill(b, 2), q.host_task(lambda: calls.append("ran"))]
         assert is_held(*events)
         assert calls == []
@@ -138,9 +138,9 @@ def test_so_does_one_that_waits_for_work_behind_it(q, new_queue):
 
 
 @rule(7)
-def test_a_barrier_orders_an_out_of_order_queue(q, new_queue, hold_transfers):
-    queue, a, b = new_queue(in_order=False), ints(q), ints(q)
-    with hold_transfers(q) as gate:
+def test_a_barrier_orders_an_out_of_order_queue(q, new_queue, hold):
+    queue, a, b = new_queue(in_order=False), ints(q, kind="device"), ints(q, kind="device")
+    with hold(q) as gate:
         queue.fill(a, 1, depends_on=gate)
         barrier = queue.barrier()
         assert is_held(barrier, queue.fill(b, 2))

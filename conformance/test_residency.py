@@ -251,11 +251,11 @@ def test_under_runtime_migration_a_missed_prefetch_gives_a_wrong_count(start, na
 
 @rule(8)
 @needs("managed_memory")
-def test_a_prefetch_comes_after_the_commands_that_its_launch_waits_for(start, hold_transfers):
+def test_a_prefetch_comes_after_the_commands_that_its_launch_waits_for(start, hold):
     q, k = start(migration="driver")
     other, counter = usmrt.Queue(context=q.context), q.zeros(1, np.uint32)
     view = counter.numpy()
-    with hold_transfers(other) as gate:
+    with hold(other) as gate:
         # On a thread, because a driver's prefetch may block until it has run.
         launcher = threading.Thread(
             target=q.launch, args=(k.count, GRID, BLOCK, counter), kwargs={"depends_on": gate}
@@ -270,11 +270,9 @@ def test_a_prefetch_comes_after_the_commands_that_its_launch_waits_for(start, ho
 
 @rule(8)
 @needs("shared_atomics")
-def test_a_launch_does_not_rely_on_a_prefetch_that_is_still_queued_elsewhere(
-    q, k, new_queue, hold_transfers
-):
+def test_a_launch_does_not_rely_on_a_prefetch_that_is_still_queued_elsewhere(q, k, new_queue, hold):
     other, counters = new_queue(), q.asarray(np.uint32([1, 2]))
-    with hold_transfers(other):
+    with hold(other):
         first = threading.Thread(target=other.launch, args=(k.count, 1, 64, counters[:1]))
         first.start()
         first.join(0.5)
