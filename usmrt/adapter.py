@@ -76,6 +76,8 @@ class AtomicsNeed(IntEnum):
     NOTHING = 0
     PREFETCH = 1  # or else coarse grain
     COARSE_GRAIN = 2
+    # The same, of a kernel that cannot be waiting for the host: even viewed memory may be coarse.
+    COARSE_GRAIN_ANYWHERE = 3
 
 
 class Function(NamedTuple):

@@ -13,7 +13,7 @@ from typing import Any, Final, final
 from ..adapter import GRAPHS
 from ..device import Device
 from ..memory.chunk import Chunk, Use, new_use, whole
-from ..memory.ledger import WRITE
+from ..memory.ledger import NEVER_POLLS, WRITE
 from ..memory.space import Cleanup, Space
 from ..memory.work import Store, Work, new_work
 from ..streams.driver import Command, Driver, KernelCall, issue_all
@@ -218,6 +218,7 @@ def coalesced(keys: list[UseKey]) -> list[Use]:
     """A few uses that cover all of these."""
     ranges: dict[tuple[Chunk, int], Ranges] = {}
     for chunk, start, end, mode in keys:
+        mode &= ~NEVER_POLLS  # another node may
         joined = with_range(ranges.get((chunk, mode), ()), start, end)
         ranges[chunk, mode] = joined if len(joined) <= 2 * _MAX_RANGES else (joined[0], joined[-1])
     return [

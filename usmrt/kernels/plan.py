@@ -12,7 +12,7 @@ from ..arrays.region import Region
 from ..device import Device, index_of, info_of
 from ..errors import LaunchError
 from ..memory.chunk import Use, whole
-from ..memory.ledger import ATOMIC, FRAGILE, NEEDS_COARSE_GRAIN, READ, WRITE
+from ..memory.ledger import ATOMIC, FRAGILE, NEEDS_COARSE_GRAIN, NEVER_POLLS, READ, WRITE
 from ..memory.space import Owner
 from ..streams.driver import Command, KernelCall, linear_copy
 from ..support.dtypes import brief
@@ -266,6 +266,8 @@ def capped_count(what: str, value: Any, least: int) -> int:
 
 
 def _write_mode(info: KernelInfo, function: Function, device: Device) -> int:
+    if function.atomics_need == AtomicsNeed.COARSE_GRAIN_ANYWHERE:
+        return WRITE | ATOMIC | FRAGILE | NEEDS_COARSE_GRAIN | NEVER_POLLS
     if function.atomics_need == AtomicsNeed.COARSE_GRAIN:
         return WRITE | ATOMIC | FRAGILE | NEEDS_COARSE_GRAIN
     if function.atomics_need == AtomicsNeed.PREFETCH:

@@ -30,6 +30,9 @@ extern "C" __global__ void through(unsigned** table) {
     atomicXor(&table[blockIdx.x][1], 1u << threadIdx.x);
 }
 extern "C" __global__ void add_reals(float* sum) { unsafeAtomicAdd(sum, 1.0f); }
+extern "C" __global__ void add_and_poll(float* sum) {
+    unsafeAtomicAdd(sum, ((volatile float*)sum)[1]);
+}
 extern "C" __global__ void add_integers(unsigned* sum) { atomicAdd(sum, 1u); }
 """
 )
@@ -107,24 +110,26 @@ def test_a_loaded_kernel_loses_no_atomic_on_shared_memory(q, foreign, way):
         for pair in pairs if way != "table" else ():
             q.launch(foreign["min_and_xor"], 1, 16, pair)
 
-    view = bystander.numpy() if way != "table" else None
+    view = bystander.numpy()
     with q.capture() as graph:
         launch()
     for _ in range(3):  # so that each bit is flipped an odd number of times
         q.replay(graph) if way == "graph" else launch()
     assert [pair.to_host().tolist() for pair in pairs] == [EXACT] * 3
-    assert total[0] == 48 and (view is None or view[0] == 0)
+    assert total[0] == 48 and view[0] == 0
 
 
 @only_on("single", "unlinked-pair")
-@pytest.mark.parametrize("is_reused", [False, True])
-def test_memory_that_was_coarse_grained_can_talk_to_the_host_again(q, foreign, is_reused):
+@pytest.mark.parametrize("history", ["plain", "reused", "viewed"])
+def test_memory_that_was_coarse_grained_can_talk_to_the_host_again(q, foreign, history):
     words, lowest = q.zeros(3, np.uint32), q.asarray(np.uint32([99]))
-    q.launch(foreign["min_and_xor"], 1, 16, words).wait()
-    if is_reused:
+    view = words.numpy() if history == "viewed" else None
+    q.launch(foreign["add_reals"], 1, 16, words.view(np.float32)).wait()
+    assert words.view(np.float32)[0] == 16
+    if history == "reused":
         words.free()
         words = q.malloc_shared(3, np.uint32)
-    view = words.numpy()
+    view = words.numpy() if view is None else view
     view[:] = 0
     done = q.launch(q.compile(TALK)["talk"], 1, 1, words, lowest)
     while not (view[0] or done.done):
@@ -153,22 +158,42 @@ def test_a_pointer_read_after_a_launch_does_not_expose_that_launch(q, foreign):
     assert total[0] == 16
 
 
+@only_on("single")
+def test_a_view_that_closes_before_a_queued_launch_is_issued(q, foreign):
+    total, neighbour, gate = q.zeros(1, np.float32), q.zeros(1, np.uint32), threading.Event()
+    view = total.numpy()
+    held = q.host_task(gate.wait)
+    q.launch(foreign["add_reals"], 1, 16, total)
+    del view
+    usmrt.Queue(context=q.context).launch(foreign["add_integers"], 1, 1, neighbour).wait()
+    assert not held.done
+    gate.set()
+    assert total[0] == 16
+
+
+@only_on("single")
+def test_a_replay_warns_where_a_view_forbids_coarse_grain(q, foreign):
+    total = q.zeros(1, np.float32)
+    with q.capture() as graph:
+        q.launch(foreign["add_reals"], 1, 16, total)
+    view = total.numpy()
+    with pytest.warns(usmrt.HostAtomicsWarning, match="NumPy view"):
+        q.replay(graph).wait()
+    assert view[0] == 0
+
+
 @only_on(*WITH_HMM)
 @pytest.mark.parametrize("private_pages", [0, pool.PRIVATE_PAGES])
-def test_no_order_of_launches_views_and_frees_loses_an_atomic_in_silence(
-    private_pages, monkeypatch
-):
+def test_no_order_of_launches_views_and_frees_loses_an_atomic(private_pages, monkeypatch):
     monkeypatch.setattr(pool, "PRIVATE_PAGES", private_pages)
+    lost_before = machine.count("lost_atomics")
     for seed in range(8):
-        with usmrt.Context("amd") as context, warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            lost_before = machine.count("lost_atomics")
-            for _ in random_steps(usmrt.Queue(context=context), random.Random(seed)):
-                assert caught or machine.count("lost_atomics") == lost_before, seed
-        assert not caught or NAME == "unlinked-pair"
+        with usmrt.Context("amd") as context:
+            take_random_steps(usmrt.Queue(context=context), random.Random(seed))
+        assert machine.count("lost_atomics") == lost_before, seed
 
 
-def random_steps(q, generator):
+def take_random_steps(q, generator):
     program = q.load(raw_hip.code_object(FOREIGN), FOREIGN)
     pairs, views = [q.zeros(2, np.uint32) for _ in range(4)], {}
     for _ in range(60):
@@ -187,9 +212,6 @@ def random_steps(q, generator):
             views.pop(index, None)
         else:
             pairs[index] = q.zeros(generator.choice([2, 2, 5000, 1 << 19]), np.uint32)
-        yield
-    q.wait()
-    yield
 
 
 def warnings_of(q, kernel, array):
@@ -209,6 +231,7 @@ def warnings_of(q, kernel, array):
         ("min_and_xor", np.uint32(UNTOUCHED), EXACT),
         ("add_integers", np.uint32([0]), [48]),
         ("add_reals", np.float32([0]), [48]),
+        ("add_and_poll", np.float32([0, 1]), [48, 1]),
     ],
 )
 def test_a_loaded_kernel_warns_once_exactly_when_its_atomics_are_lost(
@@ -219,7 +242,8 @@ def test_a_loaded_kernel_warns_once_exactly_when_its_atomics_are_lost(
     count = warnings_of(q, foreign[name], array)
     q.wait()
     assert count == (view.tolist() != exact)
-    assert count == (name != "add_integers") or (NAME, kind) == ("single", "shared")
+    is_pinned = kind == "host" or NAME == "no-hmm"
+    assert count == (name == "add_and_poll" or (is_pinned and name != "add_integers"))
 
 
 @only_on("unlinked-pair")

@@ -22,7 +22,7 @@ from ...streams.timeline import Timeline
 from ...support.raw import zero_memory
 from ...support.section import shield
 from ..chunk import Chunk, Placement, Slab, Use
-from ..ledger import FRAGILE, NEEDS_COARSE_GRAIN, WRITE
+from ..ledger import FRAGILE, NEEDS_COARSE_GRAIN, NEVER_POLLS, WRITE
 from ..pool import PAGE
 from .base import Policy, Residency, in_use, is_ready
 from .grain import Grain
@@ -133,7 +133,7 @@ class DriverResidency(Residency):
         elif use.chunk.placement is not None:
             self._grain.coarsen(use.chunk.slab)
             is_protected = self._grain.can_protect(use.chunk)
-        return is_protected or not use.mode & NEEDS_COARSE_GRAIN
+        return is_protected or use.mode & (NEEDS_COARSE_GRAIN | NEVER_POLLS) != NEEDS_COARSE_GRAIN
 
     def before_kernel(self, stream: Stream, uses: list[Use]) -> None:
         use: Use
@@ -144,10 +144,10 @@ class DriverResidency(Residency):
                     use.chunk.placement.readable_on = stream.device
                     use.chunk.placement.writable_on = stream.device
             return
-        if self._grain is not None and self._grain.newly_exposed:
+        if self._grain is not None:
             shield()
             self.drain_closed_views()
-            self._grain.refine([use.chunk for use in uses])
+            self._grain.before_kernel(stream, uses)
         while True:
             self.drain_closed_views()
             is_indirect = False
@@ -334,6 +334,9 @@ class DriverResidency(Residency):
         for pages in moving:
             pages.sent_to = stream.device
             if pages.exposed:
+                if self._grain is not None:
+                    shield()
+                    self._grain.after_views(pages.slab)
                 pages.arrivals.clear()  # a view may have undone them
                 pages.exposed = {chunk for chunk in pages.exposed if chunk.exposures is not None}
             if self._will_stay(pages, stream):

@@ -5,19 +5,22 @@ running kernel do not see each other's writes. So the first such kernel makes a 
 coarse, with one call, except for the cells that a view or `.ptr` exposes. A cell is the least
 that has a grain of its own: one chunk, or one page that small chunks share.
 
+A kernel that cannot be waiting for the host gets even an exposed cell coarse, if nothing less
+will do. The next other kernel makes it fine again.
+
 Every method needs the section.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from itertools import groupby
 
 from ...device import index_of
 from ...streams.needs import Needs, no_needs
-from ...streams.stream import stream_of, wait_for
+from ...streams.stream import Stream, decided_part, have_finished, stream_of, wait_for
 from ...streams.timeline import Timeline
-from ..chunk import Chunk, Slab
+from ..chunk import Chunk, Slab, Use
+from ..ledger import NEVER_POLLS, WRITE
 from ..ordering import History
 from ..pool import PAGE
 
@@ -28,7 +31,7 @@ class Grain:
         self._history = history
         self._fine_cells: dict[Slab, set[int]] = {}  # of the slabs that were made coarse
         # Exposed chunks that are still coarse, with the kernels that rely on that.
-        self.newly_exposed: dict[Chunk, Needs] = {}
+        self._exposed_coarse: dict[Chunk, Needs] = {}
 
     def coarsen(self, slab: Slab) -> bool:
         """Says whether all of the slab is coarse, and will stay so."""
@@ -40,7 +43,7 @@ class Grain:
         self._set(slab, hidden, True)
         fine -= hidden
         return not fine and not any(
-            chunk.slab is slab and chunk.exposures for chunk in self.newly_exposed
+            chunk.slab is slab and chunk.exposures for chunk in self._exposed_coarse
         )
 
     def can_protect(self, chunk: Chunk) -> bool:
@@ -54,30 +57,61 @@ class Grain:
     def note_exposure(self, chunk: Chunk) -> None:
         slab, cell = chunk.slab, _cell_of(chunk)
         if slab in self._fine_cells and cell not in self._fine_cells[slab]:
-            needs = self.newly_exposed[chunk] = no_needs()
+            needs = self._exposed_coarse[chunk] = no_needs()
             for each in (self._history.everything, *_chunks_in(slab, cell)):
                 if each.ledger is not None:
                     each.ledger.atomics(needs, slab.address, slab.address + slab.nbytes)
 
-    def refine(self, reached: Iterable[Chunk]) -> None:
-        """Lets the next kernel talk to the host through these chunks. It may wait."""
-        chunks = set(reached)
-        for chunk, needs in list(self.newly_exposed.items()):
-            if chunk.exposures is not None:
-                is_reached = chunk in chunks or self._history.everything in chunks
-                if not is_reached or not _are_decided(needs):
-                    continue
-                wait_for(needs)  # a change of grain does not take its turn on a stream
-            if self.newly_exposed.get(chunk) is needs:  # or another thread has seen to it
-                if chunk.exposures is not None:
+    def after_views(self, slab: Slab) -> None:
+        """A launch that is still queued may count on the cells whose views have closed."""
+        if slab in self._fine_cells:
+            self.coarsen(slab)
+
+    def before_kernel(self, stream: Stream, uses: list[Use]) -> None:
+        """Gives exposed cells the grain that the command needs. It may wait."""
+        written = [use.chunk for use in uses if use.mode & NEVER_POLLS]
+        if not written:
+            return self._refine({use.chunk for use in uses})
+        if self._history.everything in written:
+            written = [chunk for slab in self._fine_cells for chunk in self.fine_chunks(slab)]
+            written += self._exposed_coarse
+        for chunk in written:
+            if chunk.slab in self._fine_cells:
+                self._coarsen_under_views(chunk.slab, _cell_of(chunk), stream)
+
+    def _coarsen_under_views(self, slab: Slab, cell: int, stream: Stream) -> None:
+        while cell in self._fine_cells.get(slab, ()):
+            users = no_needs()  # they may be talking to the host
+            for each in _chunks_in(slab, cell):
+                users.merge(self._history.users(each, each.address, each.end, WRITE, False))
+            users = decided_part(users)
+            if have_finished(users):
+                self._set(slab, {cell}, True)
+                self._fine_cells[slab].remove(cell)
+            wait_for(users)
+        for each in _chunks_in(slab, cell):
+            if each.exposures:
+                self._exposed_coarse.setdefault(each, no_needs()).add(stream, stream.issued + 1)
+
+    def _refine(self, chunks: set[Chunk]) -> None:
+        """Lets the next kernel talk to the host through these chunks."""
+        for chunk in list(self._exposed_coarse):
+            is_reached = chunk in chunks or self._history.everything in chunks
+            if chunk.exposures is None:
+                self._exposed_coarse.pop(chunk, None)
+            while is_reached and (needs := self._exposed_coarse.get(chunk)) is not None:
+                if not _are_decided(needs):
+                    break
+                if have_finished(needs):  # a change of grain does not take its turn on a stream
                     self._set(chunk.slab, {_cell_of(chunk)}, False)
                     self._fine_cells[chunk.slab].add(_cell_of(chunk))
-                del self.newly_exposed[chunk]
+                    del self._exposed_coarse[chunk]
+                wait_for(needs)
 
     def forget(self, slab: Slab) -> None:
         self._fine_cells.pop(slab, None)
         for chunk in slab.chunks:
-            self.newly_exposed.pop(chunk, None)
+            self._exposed_coarse.pop(chunk, None)
 
     def _set(self, slab: Slab, cells: set[int], is_coarse: bool) -> None:
         size = _cell_bytes(slab)

@@ -24,6 +24,12 @@ _SELF_SUFFICIENT = re.compile(r"gfx(94[02]|950|12\w\w)")
 _ATOMIC = re.compile(r"(?:global|flat|buffer)_atomic_(\w+)")
 _KNOWN_TO_PCIE = re.compile(r"(add|swap|cmpswap)(_x2|_[bu]32|_[bu]64)?")
 _FLOATING = re.compile(r"^f|_b?f(16|32|64)$")
+# To see a write of the host's, a running kernel must read past its caches, or empty them. An
+# atomic that returns a value is marked as such a read is.
+_MAY_POLL = re.compile(
+    r"\w+_(load|atomic)_.* (glc|slc|dlc|scc|sc0|sc1|nt)\b"
+    r"|buffer_(wb)?inv|buffer_gl1_inv|s_dcache_inv"
+)
 
 # In gfx9 to gfx11, the top six bits of the FLAT and MUBUF encodings. Their atomics' opcodes, in
 # bits 18 to 24, come after those of the loads and stores.
@@ -53,7 +59,10 @@ class Machine:
         if self.is_self_sufficient:
             yield "atomics: kept by the hardware; at system scope, by compare-and-swap"
         elif self.keeps_host_atomics:
-            yield "atomics: kept on any memory, by compare-and-swap where the hardware's are lost"
+            yield (
+                "atomics: kept on any memory, by compare-and-swap where the hardware's are lost; "
+                "a loaded kernel's, on shared memory, by the prefetch and by coarse grain"
+            )
         else:
             yield (
                 "atomics: the bus has none, so they are lost on host memory; "
@@ -72,15 +81,26 @@ class Machine:
             return AtomicsNeed.NOTHING
         elf = Elf(code)
         names = {symbol.name for symbol in elf.symbols()}
-        return max(
-            (
-                self._need_of_function(body)
-                for name, body in elf.functions()
-                # The device library's atomics are on its own heap and buffers.
-                if name == kernel or not (f"{name}.kd" in names or "__ockl_" in name)
-            ),
-            default=AtomicsNeed.NOTHING,
-        )
+        bodies = [
+            body
+            for name, body in elf.functions()
+            # The device library's atomics are on its own heap and buffers.
+            if name == kernel or not (f"{name}.kd" in names or "__ockl_" in name)
+        ]
+        need = max(map(self._need_of_function, bodies), default=AtomicsNeed.NOTHING)
+        if need == AtomicsNeed.COARSE_GRAIN and not any(map(self._may_poll, bodies)):
+            return AtomicsNeed.COARSE_GRAIN_ANYWHERE
+        return need
+
+    def _may_poll(self, body: bytes) -> bool:
+        with closing(Disassembler(self.processor, body)) as disassembler:
+            offset = 0
+            while offset < len(body):
+                instruction, size = disassembler.at(offset)
+                if _MAY_POLL.match(instruction):
+                    return True
+                offset += size
+        return False
 
     def _need_of_function(self, body: bytes) -> AtomicsNeed:
         words = np.frombuffer(body, "<u4", len(body) // 4)
