@@ -22,7 +22,9 @@ _FOLDERS = {
     "memory.residency.": "base driver host_copies mirrored visited",
     "memory.heap": "",
     "memory.space": "",
-    "arrays.": "elements region encoding pointees copying transfer staging host array",
+    "arrays.": (
+        "elements region encoding pointees copying transfer staging host creation values array"
+    ),
     "kernels.": "plan operands arguments kernel",
     "scheduler": "",
     "graph.": "steps instance graph",

@@ -1,7 +1,7 @@
 """The suite's chapters. The files `test_NAME.py` and `test_NAME_*.py` make up chapter NAME."""
 
 CHAPTERS = (
-    "usm", "queues", "events", "copies", "launch", "pointers", "residency", "ordering",
+    "usm", "queues", "events", "copies", "launch", "values", "pointers", "residency", "ordering",
     "occupancy", "graphs", "devices", "lifetime", "language", "images",
 )  # fmt: skip
 

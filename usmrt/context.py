@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, SupportsIndex, cast
 
 from .adapter import CHECK, MANAGED_MEMORY, MIRRORED_MEMORY, Adapter
+from .arrays.array import Array
+from .arrays.pointees import region_at
 from .device import Device, adapter_of, index_of, info_of
 from .errors import ArgumentError, DeviceError
 from .memory.chunk import KINDS, Kind
@@ -19,6 +21,7 @@ from .runtime import MIGRATIONS, Migration, Runtime
 from .streams.timeline import close_abandoned
 from .support import process, settings
 from .support.dtypes import brief
+from .support.handles import refuse_pickling
 
 Selector = Device | Adapter | str
 
@@ -130,6 +133,13 @@ class Context:
             kind = cast(Kind, chunk.slab.kind)
             return PointerInfo(chunk.address, chunk.nbytes, kind, chunk.slab.device)
 
+    def array_at(self, address: SupportsIndex, dtype: Any, shape: Any = ()) -> Array:
+        """An array on the memory at an address, inside a live allocation, which it keeps alive.
+
+        It is how the host follows a pointer.
+        """
+        return Array(region_at(self._owner, address, dtype, shape))
+
     def trim(self) -> int:
         """Gives the pools' unused memory back to the driver, and counts the bytes."""
         space = self._owner.space
@@ -148,6 +158,12 @@ class Context:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __copy__(self) -> Context:
+        return self
+
+    def __reduce__(self) -> Any:
+        refuse_pickling(self, "send its devices, and make a context there")
 
     def __repr__(self) -> str:
         return f"<usmrt.Context {', '.join(device.selector for device in self._devices)}>"

@@ -31,6 +31,10 @@ class LaunchError(Error, ValueError):
     """A launch's grid, block or shared memory is not possible on the device."""
 
 
+class SharedMemoryError(LaunchError):
+    """A block needs more `__shared__` memory, static and dynamic together, than the device has."""
+
+
 class PointerError(Error, ValueError):
     """Memory was freed, belongs to another context, or cannot be reached from here."""
 

@@ -8,30 +8,32 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import BuiltinFunctionType, FunctionType
-from typing import Any, Final, Self, get_args
+from typing import Any, Final, Self, SupportsIndex, get_args
 
 import numpy as np
 
+from . import timing
 from .adapter import Advice
-from .arrays import creation
 from .arrays.array import Array
-from .arrays.encoding import Mismatch, Pointees, encode
+from .arrays.casting import Mismatch
+from .arrays.creation import contents
+from .arrays.encoding import Pointees, encode
 from .arrays.host import read, region_behind, write
 from .arrays.image import Image, new_image
-from .arrays.pointees import store_of
+from .arrays.pointees import store_of, store_of_bytes
 from .arrays.region import HasRegion, NDArray, Region, allocate, planned, region_of
 from .arrays.staging import download, upload
 from .arrays.transfer import copy_region, fill_region
 from .context import Context, Selector, default_context, owner_of
-from .device import Device
+from .device import Device, adapter_of, index_of
 from .errors import ArgumentError, DeviceError, LaunchError, PointerError
 from .graph.capture import Capture
 from .graph.graph import Graph, Node, Recording, recording_of
 from .graph.steps import Call
-from .kernels import occupancy
+from .kernels import occupancy, ranges
 from .kernels.arguments import bind
 from .kernels.kernel import Kernel, plan_for
-from .kernels.plan import Plan, checked_count
+from .kernels.plan import Plan
 from .kernels.program import Builds, Program
 from .memory.chunk import KINDS, Kind, Use
 from .memory.ledger import INITIALISE, READ, WRITE
@@ -39,13 +41,15 @@ from .memory.pool import Pool
 from .memory.space import Owner, member_of
 from .memory.work import NO_STREAM, Target, new_work
 from .scheduler import Scheduler
+from .streams.clock import clock_of
 from .streams.driver import KernelCall
 from .streams.event import Event
 from .streams.foreign import handle_of
-from .streams.needs import Needs
+from .streams.needs import Needs, Point
 from .streams.stream import Stream
 from .support import settings
-from .support.dtypes import brief, same_layout
+from .support.dtypes import brief, same_layout, spelled
+from .support.handles import refuse_pickling
 from .support.raw import new_bytes, small
 
 _LAZY_FUNCTIONS = (
@@ -158,7 +162,8 @@ class Queue:
 
     def empty_like(self, a: Array | NDArray, kind: Kind | None = None) -> Array:
         """Uninitialised memory of the array's shape and dtype, and by default of its kind."""
-        return Array(self._allocate(kind or _kind_of(a), planned(*_layout_of(a))))
+        shape, dtype = _layout_of(a)
+        return Array(self._allocate(kind or _kind_of(a), planned(shape, dtype)))
 
     def zeros_like(self, a: Array | NDArray, kind: Kind | None = None) -> Array:
         shape, dtype = _layout_of(a)
@@ -169,7 +174,7 @@ class Queue:
         pointees: Pointees = {}
         values = data
         if type(data) is not _ndarray or dtype is not None or not data.dtype.isnative:
-            values = creation.contents(data, dtype, pointees)
+            values = contents(data, dtype, pointees)
         self._scheduler.check_open()
         region = allocate(planned(values.shape, values.dtype), self._owner, self._pool(kind))
         stores = store_of(region, values, pointees)
@@ -259,27 +264,36 @@ class Queue:
     def parallel_for(
         self,
         kernel: Kernel,
-        n: int,
+        n: SupportsIndex | Sequence[SupportsIndex],
         *args: Any,
+        block: SupportsIndex | Sequence[SupportsIndex] | None = None,
+        exact: bool = False,
         shared: occupancy.Shared = 0,
         depends_on: Any = (),
         indirect: Any = None,
         any_order: bool = False,
     ) -> Event | Node:
-        """Runs at least `n` threads, in blocks of the size with the best occupancy.
+        """Runs at least `n` threads, by default in blocks of the size with the best occupancy.
 
-        `shared` may be a function of the block size. With `n` of 0, no kernel runs.
+        `n` and `block` are an integer or up to three, x first. With `exact` no other thread runs.
+        `shared` may be a function of the block's size. With an `n` of 0, no kernel runs.
         """
         plan = plan_for(kernel, self._owner, self._scheduler.device)
-        threads = n if small(n) >= 0 else checked_count("n", n, 0)
-        if not threads:
-            bind(plan, plan.new_call(1, 1, 0), args, indirect, self._target.is_live)
-            return self._target.submit(new_work([], []), depends_on, any_order)
-        is_count = type(shared) is int
-        block = plan.best_blocks.get(shared) if is_count or type(shared) is FunctionType else None
-        block = block or occupancy.remembered_block_size(plan, shared)
-        nbytes = shared if is_count else occupancy.shared_bytes(shared, block)
-        call = plan.new_call((threads + block - 1) // block, block, nbytes)
+        if block is None and exact is False and small(n) > 0:
+            threads: Any = n
+            is_count = type(shared) is int
+            size = (
+                plan.best_blocks.get(shared) if is_count or type(shared) is FunctionType else None
+            )
+            size = size or occupancy.remembered_block_size(plan, shared)
+            nbytes = shared if is_count else occupancy.shared_bytes(shared, size)
+            call = plan.new_call((threads + size - 1) // size, size, nbytes)
+        else:
+            shape = ranges.shape_for(plan, n, block, exact, shared)
+            if shape is None:
+                bind(plan, plan.new_call(1, 1, 0), args, indirect, self._target.is_live)
+                return self._target.submit(new_work([], []), depends_on, any_order)
+            call = plan.new_call(shape[0], shape[1], shape[2])
         return self._launch(kernel, plan, call, args, depends_on, indirect, any_order)
 
     def copy(
@@ -316,12 +330,9 @@ class Queue:
             try:
                 encode(value, region.element, pattern, 0, pointees)
             except Mismatch as mismatch:
-                problem = f"cannot fill {dst!r} with {brief(value)}: {mismatch}"
+                problem = f"cannot fill {brief(dst)} with {brief(value)}: {mismatch}"
                 raise ArgumentError(problem) from None
-        stores = None
-        if region.element.pointer_offsets:
-            element = np.frombuffer(pattern, region.element.dtype).reshape(())
-            stores = store_of(region, element, pointees)
+        stores = store_of_bytes(region, pattern, pointees)
         self._owner.space.review([region.use(WRITE)], self._scheduler.device, "the fill")
         return fill_region(self._target, region, pattern, depends_on, WRITE, stores)
 
@@ -386,6 +397,18 @@ class Queue:
         capture: Any = target
         return capture.nest(recording, depends_on)
 
+    def benchmark(
+        self, fn: Callable[[], Any], *, repeat: int | None = None, warmup: int = 2
+    ) -> timing.Timings:
+        """The seconds that the commands which `fn` puts on this queue take, for each of its calls.
+
+        Without `repeat`, it goes on for about a fifth of a second.
+        """
+        if not callable(fn) or _is_lazy(fn):
+            raise ArgumentError(f"benchmark takes a function that queues work, not {brief(fn)}")
+        self.wait()
+        return timing.measure(partial(_time_once, self, fn), repeat, warmup)
+
     def wait(self) -> None:
         """Blocks until all the queue's commands have finished, and raises any error of theirs."""
         timeline = self._scheduler.timeline
@@ -408,6 +431,12 @@ class Queue:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __copy__(self) -> Queue:
+        return self
+
+    def __reduce__(self) -> Any:
+        refuse_pickling(self, "send its device, and make a queue there")
 
     def __repr__(self) -> str:
         order = "in order" if self.in_order else "out of order"
@@ -462,12 +491,14 @@ class Queue:
             raise ArgumentError(f"{name} must be a usmrt.Array, not {brief(array)}")
         region = region_of(array)
         if region.allocation.owner is not self._owner:
-            raise PointerError(f"{name}, {array!r}, belongs to another context")
+            raise PointerError(f"{name}, {brief(array)}, belongs to another context")
         return region
 
     def _operand(self, name: str, array: Any) -> Region | None:
         """None for a NumPy array that is no view of the context's memory."""
         if not isinstance(array, HasRegion) and isinstance(array, _ndarray):
+            if type(array) is not _ndarray:
+                contents(array, None, {})  # which refuses masked elements
             return region_behind(array, self._owner)
         return self._region(name, array)
 
@@ -485,6 +516,37 @@ def submitted_to(queue: Queue) -> Needs:
 def submit_marker(queue: Queue, depends_on: Any) -> Any:
     """A command that does nothing. Unlike a barrier, it holds up no other."""
     return queue._target.submit(new_work([], []), depends_on, False)
+
+
+def _time_once(queue: Queue, fn: Any) -> float:
+    start = _timed_barrier(queue)
+    before = _progress(queue)
+    fn()
+    has_queued = _progress(queue) != before
+    end = _timed_barrier(queue)
+    seconds: float = (end.end_ns - start.end_ns) / 1e9
+    if not has_queued:
+        raise ArgumentError(f"{brief(fn)} put no command on {queue!r}, so there is nothing to time")
+    return seconds
+
+
+def _timed_barrier(queue: Queue) -> Any:
+    """On any queue. Only these are timed, so that the commands between them run as ever."""
+    scheduler = queue._scheduler
+    own_clock = scheduler.clock
+    scheduler.clock = clock_of(adapter_of(scheduler.device), index_of(scheduler.device))
+    try:
+        return queue.barrier()
+    finally:
+        scheduler.clock = own_clock
+
+
+def _progress(queue: Queue) -> list[Any]:
+    point: Point
+    progress = []
+    for point in submitted_to(queue).points:
+        progress.append((point.track, point.number))
+    return progress
 
 
 def _give_hint(owner: Owner, use: Use, advice: Any, stream: Stream) -> None:
@@ -519,5 +581,6 @@ def _check_alike(destination: Any, source: Any) -> None:
     source_shape, source_dtype = _layout_of(source)
     if shape != source_shape or not (dtype is source_dtype or same_layout(dtype, source_dtype)):
         raise ArgumentError(
-            f"cannot copy shape {source_shape} of {source_dtype} to shape {shape} of {dtype}"
+            f"cannot copy shape {source_shape} of {spelled(source_dtype)} to shape {shape} of "
+            f"{spelled(dtype)}"
         )

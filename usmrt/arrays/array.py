@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 from ..device import Device
-from ..errors import ArgumentError, BadIndexError, PointerError
+from ..errors import ArgumentError, PointerError
 from ..memory.chunk import Kind
 from ..memory.ledger import INITIALISE, WRITE
 from ..support.dtypes import DType, brief, checked_dtype, checked_shape
 from ..support.raw import NOT_SMALL, small
+from . import casting, display
+from .casting import Mismatch
+from .creation import converted, indexed, refusal, spread
 from .elements import POINTER, RECORD
 from .encoding import Pointees
 from .exchange import exporting
-from .host import converted, expose_for_good, read, view, write
-from .pointees import address_from, pointees_in, store_of
+from .host import expose_for_good, read, view, write
+from .pointees import store_of
 from .region import HasRegion, NDArray, Region, allocate, like, new_region, region_of
 from .transfer import copy_region
-from .values import StructValue
+from .values import release_values, set_value_at, value_at
 
 _INDICES = (int, np.integer, slice)
 
@@ -132,10 +135,13 @@ class Array(HasRegion):
         return bool(self._only_element("bool"))
 
     def __int__(self) -> int:
-        return int(self._only_element("int"))
+        return int(self._only_element("int").item())
 
     def __float__(self) -> float:
-        return float(self._only_element("float"))
+        return float(self._only_element("float").item())
+
+    def __complex__(self) -> complex:
+        return complex(self._only_element("complex"))
 
     def __bytes__(self) -> bytes:
         return self.to_host().tobytes()
@@ -145,19 +151,11 @@ class Array(HasRegion):
 
     def __getitem__(self, key: Any) -> Any:
         if not _is_basic(key):
-            return _indexed(self.to_host(), key)
+            return indexed(self.to_host(), _on_host(key))
         part = _select(region_of(self), key)
         if part.shape or isinstance(key, str) or _has_ellipsis(key):
             return Array(part)
-        values = read(part)
-        if part.element.form == POINTER:
-            return address_from(values[()], pointees_in(part, values).get(0))
-        if part.element.form == RECORD:
-            write_back = partial(_set_field, part)
-            return StructValue(
-                part.element, values.tobytes(), pointees_in(part, values), write_back
-            )
-        return values[()]
+        return value_at(part)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         is_basic = _is_basic(key)
@@ -166,20 +164,44 @@ class Array(HasRegion):
             given = region_of(value)
             if given.element.form == POINTER and given.shape == part.shape:
                 value = read(given)  # its pointers, not a pointer to it
+        if is_basic and not part.shape:
+            try:
+                return set_value_at(part, value)
+            except Mismatch as mismatch:
+                raise ArgumentError(refusal(value, part.element, mismatch)) from None
         pointees: Pointees = {}
+        if part.element.form == RECORD and small(value) == 0:
+            value = {}
         values = converted(value, part.element, pointees)
-        try:
-            if not is_basic:
-                chosen, values = values, self.to_host()
-                _indexed(values, key)
-                values[key] = chosen
-            elif values.shape != part.shape:
-                values = np.broadcast_to(values, part.shape)
-        except ValueError as error:
-            if isinstance(error, (ArgumentError, PointerError)):
-                raise
-            raise ArgumentError(f"{brief(value)} does not fit at {brief(key)}: {error}") from None
-        write(part, values, store_of(part, values, pointees), False)
+        if is_basic:
+            chosen, values = ..., spread(value, values, part.shape, key)
+        else:
+            chosen, given_values, values = _on_host(key), values, self.to_host()
+            values[chosen] = spread(value, given_values, np.shape(indexed(values, chosen)), key)
+        stores = store_of(part, values, pointees)
+        release_values(part, chosen)
+        return write(part, values, stores, False)
+
+    def __eq__(self, other: object) -> Any:
+        return _compared(self, operator.eq, other)
+
+    def __ne__(self, other: object) -> Any:
+        return _compared(self, operator.ne, other)
+
+    def __lt__(self, other: object) -> Any:
+        return _compared(self, operator.lt, other)
+
+    def __le__(self, other: object) -> Any:
+        return _compared(self, operator.le, other)
+
+    def __gt__(self, other: object) -> Any:
+        return _compared(self, operator.gt, other)
+
+    def __ge__(self, other: object) -> Any:
+        return _compared(self, operator.ge, other)
+
+    def __hash__(self) -> int:
+        return id(self) >> 4
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         if copy:
@@ -207,25 +229,32 @@ class Array(HasRegion):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         return exporting.cuda_array_interface(region_of(self))
 
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self.copy()
+
     def __reduce__(self) -> Any:
-        raise ArgumentError("an Array cannot be pickled or copied this way: use to_host()")
+        raise ArgumentError(f"{brief(self)} cannot be pickled: pickle its to_host() instead")
+
+    def __brief__(self) -> str:
+        return f"<{display.heading('Array', region_of(self))}>"
 
     def __repr__(self) -> str:
-        chunk = region_of(self).allocation.chunk
-        kind = "freed" if chunk is None else chunk.slab.kind
-        return f"<usmrt.Array {kind} {self.shape} {self.dtype}>"
+        return display.represent("Array", region_of(self))
 
     def _only_element(self, wanted: str) -> Any:
         if self.size != 1:
             raise ArgumentError(f"{wanted}() needs an array of one element, not of {self.size}")
-        return self.to_host().reshape(())[()]
+        return casting.plain(self.to_host()).reshape(())[()]
 
     def _derived(self, derive: Callable[[NDArray], NDArray]) -> Array:
         region_of(self).chunk()
         try:
             return Array(region_of(self).part(derive(region_of(self).ghost())))
         except ValueError as error:
-            raise ArgumentError(f"not possible on {self!r} without a copy: {error}") from None
+            raise ArgumentError(f"not possible on {brief(self)} without a copy: {error}") from None
 
 
 def _select(region: Region, key: Any) -> Region:
@@ -237,7 +266,7 @@ def _select(region: Region, key: Any) -> Region:
         key = key if isinstance(key, tuple) else (key,)
         # With an ellipsis NumPy gives even one element as a view, and reads nothing.
         key = key if _has_ellipsis(key) else (*key, ...)
-    return region.part(_indexed(region.ghost(), key))
+    return region.part(indexed(region.ghost(), key))
 
 
 def _rows(region: Region, key: Any) -> Region | None:
@@ -260,10 +289,27 @@ def _rows(region: Region, key: Any) -> Region | None:
     return new_region(region.allocation, address, shape, region.element, (stop - start) * row)
 
 
-def _set_field(element: Region, path: tuple[str, ...], value: Any) -> None:
-    for name in path:
-        element = _select(element, name)
-    Array(element)[...] = value
+def _compared(array: Array, compare: Any, other: Any) -> Any:
+    """NumPy's answer for a copy of the contents."""
+    if other is None:
+        if region_of(array).element.form != POINTER:
+            return NotImplemented
+        other = 0
+    ours = casting.plain(array.to_host())
+    if isinstance(other, HasRegion):
+        other = casting.plain(read(region_of(other)))
+    elif ours.dtype.names is not None:
+        other = converted(other, region_of(array).element, {})
+    try:
+        return compare(ours, other)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"cannot compare {brief(array)} with {brief(other)}: {error}") from None
+
+
+def _on_host(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple([_on_host(item) for item in key])
+    return read(region_of(key)) if isinstance(key, HasRegion) else key
 
 
 def _is_basic(key: Any) -> bool:
@@ -279,10 +325,3 @@ def _is_basic(key: Any) -> bool:
 
 def _has_ellipsis(key: Any) -> bool:
     return Ellipsis in key if isinstance(key, tuple) else key is Ellipsis
-
-
-def _indexed(array: NDArray, key: Any) -> Any:
-    try:
-        return array[key]
-    except (IndexError, KeyError, ValueError, TypeError, OverflowError) as error:
-        raise BadIndexError(f"bad index for shape {array.shape}: {error}") from None

@@ -6,7 +6,15 @@ from typing import Any, Final, final
 
 import numpy as np
 
-from ..support.dtypes import DType, checked_dtype, fields, is_pointer, pointer_offsets
+from ..support.dtypes import (
+    DType,
+    checked_dtype,
+    complex_parts,
+    fields,
+    is_bfloat16,
+    is_pointer,
+    pointer_offsets,
+)
 
 INTEGER: Final = 0
 REAL: Final = 1
@@ -15,6 +23,9 @@ POINTER: Final = 3
 SEQUENCE: Final = 4  # a C array
 RECORD: Final = 5
 OTHER: Final = 6
+
+BFLOAT16_DIGITS: Final = 8
+LEAST_EXPONENT: Final = -125  # of a normal bfloat16, as frexp counts
 
 _MOST_KNOWN: Final = 4096
 
@@ -33,6 +44,11 @@ class Element:
     low: int  # an integer's range, cut to what 64 signed bits hold
     high: int
     names: tuple[str, ...]  # of a record's fields
+    index_of: dict[str, int]
+    count: int  # of a sequence's items
+    depth: int  # how many records and sequences lie one inside another
+    complex_offsets: tuple[int, ...]  # of the real and imaginary parts, if it is two floats
+    is_parameter: bool  # and so refuses what is likelier a mistake than a value
     parts: list[Element]  # those fields, or a sequence's one kind of item
     offsets: list[int]
     alike: DType | None  # the last other dtype that was found to have this layout
@@ -43,6 +59,10 @@ class Element:
         self.pointer_offsets = pointer_offsets(dtype)
         self.low = self.high = 0
         self.names = dtype.names or ()
+        self.index_of = {name: index for index, name in enumerate(self.names)}
+        self.count = dtype.shape[0] if dtype.shape else 0
+        self.complex_offsets = _complex_offsets(dtype)
+        self.is_parameter = False
         self.parts = []
         self.offsets = []
         self.alike = None
@@ -57,12 +77,17 @@ class Element:
             for _, part, offset in fields(dtype):
                 self.parts.append(element_of(part))
                 self.offsets.append(offset)
+        elif is_bfloat16(dtype):
+            self.form = BFLOAT16
+        elif dtype.isbuiltin == 2:
+            self.form = OTHER
         elif dtype.kind in "biu":
             self.form = INTEGER
             low, high = integer_range(dtype)
             self.low, self.high = max(low, -(2**63) + 2), min(high, 2**63 - 1)
         else:
             self.form = REAL if dtype.kind == "f" and self.size <= 8 else OTHER
+        self.depth = max([part.depth + 1 for part in self.parts], default=0)
 
 
 def element_of(dtype: DType) -> Element:
@@ -105,6 +130,16 @@ def integer_range(dtype: DType) -> tuple[int, int]:
         return 0, 1
     limits = np.iinfo(dtype)
     return limits.min, limits.max
+
+
+def _complex_offsets(dtype: DType) -> tuple[int, ...]:
+    if dtype.kind == "c":
+        return (0, dtype.itemsize // 2) if dtype.itemsize <= 16 else ()
+    names = complex_parts(dtype)
+    if names is None or dtype.itemsize != 2 * dtype[0].itemsize or dtype.itemsize > 16:
+        return ()
+    known: Any = dtype.fields
+    return known[names[0]][1], known[names[1]][1]
 
 
 def _remember(dtype: DType, element: Element) -> Element:

@@ -10,18 +10,22 @@ from typing import Any, final
 
 import numpy as np
 
-from ..errors import ArgumentError, PointerError
-from ..memory.chunk import Chunk, Use
+from ..errors import PointerError
+from ..memory.chunk import Chunk, Use, whole
 from ..memory.ledger import READ, WRITE
 from ..memory.work import Store
-from ..support.dtypes import brief
-from ..support.raw import new_bytes, zero_memory
+from ..streams.failures import first_error
+from ..streams.needs import Point
+from ..streams.stream import have_finished
+from ..support.raw import address_of_bytes, copy_memory, new_bytes, zero_memory
 from .copying import load, store
-from .elements import POINTER, RECORD, Element
-from .encoding import Mismatch, Pointees, encode
-from .region import HasRegion, NDArray, Region, region_of
+from .elements import element_of
+from .encoding import Pointees
+from .pointees import find_pointees
+from .region import NDArray, Region, new_region
 from .staging import download, upload
 
+_BYTE = element_of(np.dtype(np.uint8))
 _ndarray: Any = np.ndarray
 _empty: Any = np.empty
 _asarray: Any = np.asarray
@@ -119,14 +123,18 @@ def read(region: Region) -> NDArray:
     return result
 
 
-def write(region: Region, values: NDArray | None, stores: list[Store] | None, is_new: bool) -> None:
-    """`values` have the region's dtype and shape; None is zeros, for a new one on the host."""
+def write(region: Region, values: Any, stores: list[Store] | None, is_new: bool) -> None:
+    """`values` is an array of the region's dtype and shape, or a bytearray for one element.
+
+    None is zeros, for a new region on the host.
+    """
     each: Store
     use, space = region.written(WRITE), region.space()
     if not region.nbytes:
         return
     if use.chunk.slab.is_device:
-        assert values is not None
+        if type(values) is bytearray:
+            region, values = _as_bytes(region), np.frombuffer(values, np.uint8)
         service = space.services[use.chunk.slab.device]
         return upload(service, region, values, (), WRITE, stores).wait()
     space.section.enter()
@@ -138,6 +146,8 @@ def write(region: Region, values: NDArray | None, stores: list[Store] | None, is
         _bring(region, use, region.strides is not None)
         if values is None:
             zero_memory(region.address, region.nbytes)
+        elif type(values) is bytearray:
+            copy_memory(region.address, address_of_bytes(values), region.nbytes)
         else:
             store(region, values)
         for each in stores or ():
@@ -150,37 +160,48 @@ def write(region: Region, values: NDArray | None, stores: list[Store] | None, is
             space.timeline.leave_after_wait()
 
 
-def converted(value: Any, element: Element, pointees: Pointees) -> NDArray:
-    """What `a[...] = value` stores: NumPy's conversion, with arrays and None as pointers."""
+def is_settled(region: Region) -> bool:
+    """Whether a read would neither wait for queued work, nor raise the error of some."""
+    point: Point
+    chunk, space = region.chunk(), region.space()
+    if not region.nbytes:
+        return True
+    with space.section:
+        # Shared memory moves by pages, so a read also waits for atomics on the bytes around it.
+        needs = space.host_needs(
+            region.use(READ) if chunk.placement is None else whole(chunk, READ)
+        )
+        if chunk.placement is not None and chunk.slab.chunk_size < space.residency.page_size:
+            needs = space.timeline.everything_submitted()
+        if not have_finished(needs):
+            return False
+        for point in needs.points:
+            if first_error(point.track, point.number, False) is not None:
+                return False
+    return True
+
+
+def read_element(place: Region, pointees: Pointees) -> bytearray:
+    """One element's bytes, and what its pointers point to."""
+    use, space = place.use(READ), place.space()
+    data = new_bytes(place.nbytes)
+    if use.chunk.slab.is_device:
+        service, values = space.services[use.chunk.slab.device], np.frombuffer(data, np.uint8)
+        download(service, values, _as_bytes(place), (), True).wait()
+    space.section.enter()
     try:
-        if isinstance(value, HasRegion) and element.form != POINTER:
-            value = read(region_of(value))
-        if not (element.form == RECORD or element.pointer_offsets) or isinstance(value, _ndarray):
-            return _asarray(value, element.dtype)
-        shape: list[int] = []
-        items: list[Any] = []
-        _flatten(value, list if element.form == RECORD else (list, tuple), shape, 0, items)
-        data = new_bytes(len(items) * element.size)
-        for index in range(len(items)):
-            encode(items[index], element, data, index * element.size, pointees)
-        return np.frombuffer(data, element.dtype).reshape(shape)
-    except (Mismatch, TypeError, ValueError, OverflowError) as error:
-        if isinstance(error, PointerError):
-            raise
-        problem = f"{brief(value)} cannot be stored as {element.dtype}: {error}"
-        raise ArgumentError(problem) from None
+        if not use.chunk.slab.is_device:
+            _wait(place, use, True)
+            _bring(place, use, True)
+            copy_memory(address_of_bytes(data), place.address, place.nbytes)
+        find_pointees(space.heap, place.element, data, pointees)
+    finally:
+        space.timeline.leave_after_wait()
+    return data
 
 
-def _flatten(value: Any, nests: Any, shape: list[int], depth: int, items: list[Any]) -> None:
-    """Lists are dimensions. So are tuples, unless the element is a struct, as in NumPy."""
-    if not isinstance(value, nests):
-        return items.append(value)
-    if depth == len(shape):
-        shape.append(len(value))
-    if shape[depth] != len(value):
-        raise Mismatch("its rows differ in length")
-    for item in value:
-        _flatten(item, nests, shape, depth + 1, items)
+def _as_bytes(place: Region) -> Region:
+    return new_region(place.allocation, place.address, (place.nbytes,), _BYTE, place.nbytes)
 
 
 def _wait(region: Region, use: Use, reads: bool) -> None:

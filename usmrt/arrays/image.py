@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from ..device import index_of
 from ..errors import ArgumentError
 from ..memory.space import Cleanup
 from ..support import settings
-from ..support.dtypes import brief
+from ..support.dtypes import brief, is_bfloat16, spelled
+from . import display
 from .array import Array
+from .creation import contents
 from .placements import Placement, placements
 from .region import NDArray, Region, region_of
 
@@ -57,7 +59,13 @@ class Image(Array):
         return Image(region_of(part), False) if is_layer else part
 
     def __repr__(self) -> str:
-        return f"<usmrt.Image{' layered' * self._is_layered} {self.shape} {self.dtype}>"
+        return display.represent("Image" + " layered" * self._is_layered, region_of(self))
+
+    def __copy__(self) -> NoReturn:
+        raise ArgumentError("an Image cannot be copied this way: use q.image(it, …)")
+
+    def __deepcopy__(self, memo: Any) -> NoReturn:
+        self.__copy__()
 
 
 def new_image(
@@ -123,9 +131,11 @@ def _checked_pixels(data: Any) -> NDArray:
         data = data.to_host()
     if not isinstance(data, np.ndarray):
         raise ArgumentError(f"an image is made from a NumPy array, not {brief(data)}")
-    if data.dtype.name not in _DTYPES:
-        raise ArgumentError(f"an image's dtype is one of {', '.join(_DTYPES)}, not {data.dtype}")
-    return np.asarray(data, data.dtype.name)  # in this machine's byte order
+    if data.dtype.name not in _DTYPES or is_bfloat16(data.dtype):
+        raise ArgumentError(
+            f"an image's dtype is one of {', '.join(_DTYPES)}, not {spelled(data.dtype)}"
+        )
+    return contents(data, data.dtype.name, {})  # in this machine's byte order
 
 
 def _extents(pixels: NDArray, layered: bool, channels: Any) -> tuple[int, int, int]:

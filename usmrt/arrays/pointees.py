@@ -7,16 +7,21 @@ A queued store takes effect as it is issued, and keeps what it will point to unt
 
 from __future__ import annotations
 
+import gc
 from typing import Any, final
 
 import numpy as np
 
-from ..errors import PointerError
+from ..errors import ArgumentError, PointerError
 from ..memory.chunk import Allocation, Chunk
 from ..memory.heap import Heap
+from ..memory.space import Owner
 from ..memory.work import Store
-from .encoding import Address, Pointees
-from .region import NDArray, Region
+from ..support.dtypes import brief
+from ..support.raw import get_word
+from .elements import Element
+from .encoding import Pointees
+from .region import NDArray, Region, planned
 
 
 @final
@@ -47,7 +52,7 @@ class StagedStore(Store):
         self._staging = staging
 
     def apply(self) -> None:
-        _replace(self._destination, _entries(self._destination, self._staging.ghost()))
+        _replace(self._destination, _entries(self._destination, _bytes_of(self._staging.ghost())))
 
 
 @final
@@ -66,7 +71,7 @@ class CopiedStore(Store):
             for to, start in zip(_fields(self._destination), _fields(self._source), strict=True):
                 if start in origin.pointees:
                     entries[to] = origin.pointees[start]
-        if holder is not origin and origin.chunk is not None and origin.chunk.claim is not None:
+        if holder is not origin and origin.chunk is not None and origin.chunk.is_published:
             # The source may point into itself, and has no entry for that. So the copy keeps all
             # of it, under a key that is no field's address.
             entries[-self._destination.address] = origin
@@ -74,53 +79,106 @@ class CopiedStore(Store):
 
 
 def store_of(destination: Region, values: NDArray, pointees: Pointees | None) -> list[Store] | None:
-    """For `values`, which broadcast to the region. The caller is outside the section."""
-    allocation: Allocation
+    """For one value, or one for each element. The caller is outside the section."""
+    if not destination.element.pointer_offsets:
+        return None
+    return store_of_bytes(destination, _bytes_of(values), pointees or {})
+
+
+def store_of_bytes(destination: Region, data: bytearray, pointees: Pointees) -> list[Store] | None:
     if not destination.element.pointer_offsets or not destination.nbytes:
         return None
-    for allocation in allocations_in(pointees or {}):
-        if allocation.owner is not destination.allocation.owner:
-            raise PointerError("a pointer to another context's memory cannot be stored here")
-        allocation.publish()
     space = destination.space()
-    with space.section:
-        for pointee in (pointees or {}).values():
-            if type(pointee) is int:
+    space.section.enter()
+    try:
+        for pointee in pointees.values():
+            allocation = allocation_of(pointee)
+            if allocation is None:
                 _refuse_dead(space.heap, pointee)
-        return [_Overwrite(destination, _entries(destination, values))]
+            elif allocation.owner is not destination.allocation.owner:
+                raise PointerError("a pointer to another context's memory cannot be stored here")
+            else:
+                allocation.publish()
+        return [_Overwrite(destination, _entries(destination, data))]
+    finally:
+        space.section.leave()
 
 
-def pointees_in(element: Region, values: NDArray) -> Pointees:
-    """What the pointers of one element, just read, point to. The caller is outside the section."""
-    found: Pointees = {}
-    if element.element.pointer_offsets:
-        data, space = values.tobytes(), element.space()
-        with space.section:
-            for offset in element.element.pointer_offsets:
-                address = int.from_bytes(data[offset : offset + 8], "little")
-                allocation = _allocation_at(space.heap, address)
-                if allocation is not None:
-                    found[offset] = allocation
-    return found
+def region_at(owner: Owner, address: Any, dtype: Any, shape: Any) -> Region:
+    """Memory inside a live allocation. The caller is outside the section."""
+    region, space = planned(shape, dtype), owner.space
+    number = _checked_address(address)
+    space.section.enter()
+    try:
+        space.timeline.check_open()
+        chunk = space.heap.find(number) if 0 < number < 2**62 else None
+        allocation = None if chunk is None else chunk.allocation()
+    finally:
+        space.section.leave()
+    if chunk is not None and allocation is None:
+        allocation = _search_for_allocation(chunk)
+    if chunk is None or allocation is None or allocation.chunk is None:
+        where = f"{number:#x}" if number else "a null pointer"
+        raise PointerError(f"{where} is in no live allocation of this context")
+    region.allocation, region.address = allocation, number
+    if region.address + region.nbytes > chunk.end:
+        raise PointerError(
+            f"{region.nbytes:,} bytes at {number:#x} pass the end of their allocation, which has "
+            f"{chunk.end - region.address:,} from there"
+        )
+    return region
 
 
-def address_from(number: Any, pointee: Any) -> Any:
-    address = Address(number)
+def _checked_address(address: Any) -> Any:
+    if type(address) is int or isinstance(address, np.integer):
+        return int(address)
+    raise ArgumentError(f"an address is an integer, not {brief(address)}")
+
+
+def _search_for_allocation(chunk: Chunk) -> Allocation | None:
+    """For an address that only a kernel has seen, and has handed back as an integer."""
+    allocation: Allocation
+    for referrer in gc.get_referrers(chunk):
+        if isinstance(referrer, Allocation):
+            allocation = referrer
+            if allocation.chunk is chunk:
+                allocation.publish()
+                return allocation.root()
+    return None
+
+
+def find_pointees(heap: Heap, element: Element, data: bytearray, pointees: Pointees) -> None:
+    """Notes what the pointers of one element point to. Needs the section."""
+    offset: int
+    for offset in element.pointer_offsets:
+        allocation = _allocation_at(heap, get_word(data, offset))
+        if allocation is not None:
+            pointees[offset] = allocation
+
+
+def allocation_of(pointee: Any) -> Allocation | None:
     if isinstance(pointee, Region):
-        address.allocation = pointee.allocation
-    elif isinstance(pointee, Allocation):
-        address.allocation = pointee
-    return address
+        region: Region = pointee
+        return region.allocation
+    return pointee if isinstance(pointee, Allocation) else None
 
 
-def allocations_in(pointees: Pointees) -> list[Allocation]:
-    allocations = []
+def publish(pointees: Pointees) -> None:
     for pointee in pointees.values():
-        if isinstance(pointee, Region):
-            allocations.append(pointee.allocation)
-        elif isinstance(pointee, Allocation):
-            allocations.append(pointee)
-    return allocations
+        allocation = allocation_of(pointee)
+        if allocation is not None:
+            allocation.publish()
+
+
+def element_addresses(region: Region) -> NDArray:
+    addresses = np.array(region.address, np.int64)
+    for extent, stride in zip(region.shape, region.ghost().strides, strict=True):
+        addresses = addresses[..., None] + np.arange(extent) * stride
+    return addresses
+
+
+def _bytes_of(values: NDArray) -> bytearray:
+    return bytearray(values.tobytes())
 
 
 def _refuse_dead(heap: Heap, address: Any) -> None:
@@ -131,34 +189,30 @@ def _refuse_dead(heap: Heap, address: Any) -> None:
         )
 
 
-def _allocation_at(heap: Heap, address: Any) -> Allocation | None:
-    chunk = heap.find(address) if 0 < address < 2**62 else None
+def _allocation_at(heap: Heap, address: int) -> Allocation | None:
+    chunk = heap.find(address) if address > 0 else None
     return None if chunk is None else chunk.allocation()
 
 
-def _entries(destination: Region, values: NDArray) -> dict[int, Allocation]:
+def _entries(destination: Region, data: bytearray) -> dict[int, Allocation]:
     """Pointers into the array's own allocation need no entry."""
+    start: int
+    offset: int
     own: Chunk | None = destination.allocation.chunk
     heap, element = destination.space().heap, destination.element
     entries: dict[int, Allocation] = {}
-    data = values.tobytes()
-    if own is None or data.count(0) == len(data):
+    step = element.size if len(data) == destination.nbytes else 0
+    if own is None or (not step and not any(data)):
         return entries
-    elements = _element_addresses(destination)
-    for offset in element.pointer_offsets:
-        addresses: Any = np.ndarray(values.size, np.uint64, data, offset, (element.size,))
-        if values.shape != destination.shape:
-            addresses = (
-                addresses.reshape(values.shape) + np.zeros(destination.shape, "u1")
-            ).ravel()
-        fields = elements + offset
-        if addresses.size > 1:
-            is_outside = (addresses != 0) & ((addresses < own.address) | (addresses >= own.end))
-            fields, addresses = fields[is_outside], addresses[is_outside]
-        for field, address in zip(fields.tolist(), addresses.tolist(), strict=True):
-            allocation = _allocation_at(heap, address)
-            if allocation is not None and allocation.chunk is not own:
-                entries[field] = allocation
+    at = 0
+    for start in _starts(destination):
+        for offset in element.pointer_offsets:
+            address = get_word(data, at + offset)
+            if address and not own.address <= address < own.end:
+                allocation = _allocation_at(heap, address)
+                if allocation is not None:
+                    entries[start + offset] = allocation
+        at += step
     return entries
 
 
@@ -174,12 +228,19 @@ def _replace(destination: Region, entries: dict[int, Allocation]) -> None:
 
 
 def _fields(region: Region) -> list[int]:
-    starts = _element_addresses(region).tolist() if region.shape else [region.address]
-    return [start + offset for start in starts for offset in region.element.pointer_offsets]
+    start: int
+    offset: int
+    fields = []
+    for start in _starts(region):
+        for offset in region.element.pointer_offsets:
+            fields.append(start + offset)
+    return fields
 
 
-def _element_addresses(region: Region) -> NDArray:
-    addresses = np.array(region.address, np.int64)
-    for extent, stride in zip(region.shape, region.ghost().strides, strict=True):
-        addresses = addresses[..., None] + np.arange(extent) * stride
-    return addresses.reshape(-1)
+def _starts(region: Region) -> Any:
+    """The address of each element, in order."""
+    if region.nbytes == region.element.size:
+        return (region.address,)
+    if region.strides is None:
+        return range(region.address, region.address + region.nbytes, region.element.size)
+    return element_addresses(region).reshape(-1).tolist()

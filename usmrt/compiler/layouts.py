@@ -10,7 +10,7 @@ import numpy as np
 from clang.cindex import AccessSpecifier, TypeKind
 
 from ..signature import PointerField
-from ..support.dtypes import DType, pointer
+from ..support.dtypes import DType, bfloat16_bits, pointer
 from .declarations import CLASS_TEMPLATES, FUNCTIONS
 from .parsing import (
     Cursor,
@@ -100,7 +100,7 @@ class Layouts:
         if kind in (_FLOAT16, TypeKind.HALF.value):
             return Layout("builtin", size, alignment, np.dtype(np.float16))
         if kind == _BFLOAT16:
-            return Layout("builtin", size, alignment, np.dtype(np.uint16), is_bfloat16=True)
+            return Layout("builtin", size, alignment, bfloat16_bits, is_bfloat16=True)
         if kind == TypeKind.ENUM.value:
             return replace(self.of(canonical.get_declaration().enum_type), category="enum")
         if kind == TypeKind.POINTER.value:
@@ -188,7 +188,7 @@ class Layouts:
             if "half" in marks:
                 return Layout("builtin", size, alignment, np.dtype(np.float16))
             if "bfloat16" in marks:
-                return Layout("builtin", size, alignment, np.dtype(np.uint16), is_bfloat16=True)
+                return Layout("builtin", size, alignment, bfloat16_bits, is_bfloat16=True)
             if number := self._as_number(record, marks):
                 return number
         if any(map(_is_virtual, class_body(declaration))):

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..signature import Image, KernelInfo, Param, PointerField, VariableInfo
-from ..support.dtypes import DType, is_pointer, pointer
+from ..support.dtypes import DType, bfloat16_bits, pointer, spelled
+
+_MARKED = {spelled(dtype): dtype for dtype in (pointer, bfloat16_bits)}
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def decode(data: Any, blobs: list[bytes]) -> Any:
 
 
 def _encode_dtype(dtype: DType) -> Any:
-    # NumPy's own descriptions drop the metadata that marks a pointer.
+    # NumPy's own descriptions drop the metadata that marks a pointer or a bfloat16.
     if dtype.subdtype is not None:
         return {"element": _encode_dtype(dtype.base), "shape": dtype.shape}
     if dtype.fields is not None:
@@ -75,12 +77,12 @@ def _encode_dtype(dtype: DType) -> Any:
             "offsets": [dtype.fields[name][1] for name in names],
             "itemsize": dtype.itemsize,
         }
-    return "pointer" if is_pointer(dtype) else dtype.str
+    return spelled(dtype) if dtype.metadata else dtype.str
 
 
 def _decode_dtype(data: Any) -> DType:
     if isinstance(data, str):
-        return pointer if data == "pointer" else np.dtype(data)
+        return _MARKED[data] if data in _MARKED else np.dtype(data)
     if "element" in data:
         return np.dtype((_decode_dtype(data["element"]), tuple(data["shape"])))
     description: Any = {**data, "formats": [_decode_dtype(item) for item in data["formats"]]}

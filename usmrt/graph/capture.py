@@ -32,7 +32,7 @@ class _Loan(Allocation):
     def release(self) -> None:
         chunk, self.chunk = self.chunk, None
         # Once its address is known, a kernel may reach it when the array is long gone.
-        if chunk is not None and chunk.claim is None and self._graph_is_open[0]:
+        if chunk is not None and not chunk.is_published and self._graph_is_open[0]:
             self._returned.append(self._lender)
 
     def free(self) -> None:

@@ -17,6 +17,7 @@ from ..memory.work import Work, new_work
 from ..scheduler import Scheduler
 from ..streams.event import Event, as_list, spanning
 from ..support.dtypes import brief
+from ..support.handles import refuse_pickling
 from ..support.section import hold_signals, release_signals
 from .edges import find_edges
 from .instance import Instance, Segment, are_alike, recount
@@ -186,6 +187,12 @@ class Graph:
         self._recording.discard("the graph is closed")
         self._recording.owner.space.give_back()
 
+    def __copy__(self) -> Graph:
+        return self
+
+    def __reduce__(self) -> Any:
+        refuse_pickling(self, "capture another there")
+
     def __repr__(self) -> str:
         return f"<usmrt.Graph of {len(self)} nodes>"
 
@@ -240,6 +247,12 @@ class Node:
 
     def __await__(self) -> Any:
         self.wait()
+
+    def __copy__(self) -> Node:
+        return self
+
+    def __reduce__(self) -> Any:
+        refuse_pickling(self, "capture another graph there")
 
     def __repr__(self) -> str:
         return f"<usmrt.Node {self._index} of a captured graph>"

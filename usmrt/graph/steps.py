@@ -147,6 +147,8 @@ def _snapshot(value: Any) -> Any:
         return value if region.allocation.root() is region.allocation else Array(region.rooted())
     if value is None or isinstance(value, (int, float)):
         return value
+    if isinstance(value, tuple) and hasattr(value, "_make"):  # its names say which field is which
+        return value._make([_snapshot(item) for item in value])
     if isinstance(value, (list, tuple, set)):
         return tuple([_snapshot(item) for item in value])
     if isinstance(value, dict):

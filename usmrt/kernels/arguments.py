@@ -7,15 +7,16 @@ from __future__ import annotations
 
 from typing import Any, Final
 
+from ..arrays.casting import Mismatch
 from ..arrays.elements import Element
-from ..arrays.encoding import Mismatch, Pointees, check_contiguous, encode
+from ..arrays.encoding import Pointees, check_contiguous, encode
 from ..arrays.placements import placement_of
 from ..arrays.region import HasRegion, Region, region_of
 from ..errors import ArgumentError, PointerError
 from ..memory.chunk import Use, new_use, whole
 from ..memory.work import Work, new_work
 from ..streams.driver import KernelCall
-from ..support.dtypes import brief
+from ..support.dtypes import brief, spelled
 from ..support.raw import get_word, new_bytes, put_integer
 from .operands import Operand, is_foreign, take_operand
 from .plan import Plan, Pointer, Slot
@@ -52,6 +53,8 @@ def bind(plan: Plan, call: KernelCall, args: tuple[Any, ...], indirect: Any, is_
             f"{brief(args[index])}: {problem}"
         ) from None
     space = plan.owner.space
+    if is_indirect:
+        _make_findable(work)
     if indirect is True or (indirect is None and is_indirect):
         work.uses.append(whole(space.history.everything, plan.write_mode))
     elif indirect is not None and indirect is not False:
@@ -70,6 +73,14 @@ def add_globals(work: Work, plan: Plan) -> None:
         if plan.before:
             work.commands = plan.before + work.commands + plan.after
     work.keeper = plan  # which keeps the code loaded
+
+
+def _make_findable(work: Work) -> None:
+    """The kernel may store its arguments where the host will follow them."""
+    use: Use
+    for use in work.uses:
+        if use.allocation is not None:
+            use.allocation.make_findable()
 
 
 def _add_pointer(
@@ -187,8 +198,8 @@ def _check_element(pointer: Pointer, element: Element) -> bool:
     declared = pointer.declared
     if not may_point_to(declared, element.dtype):
         raise Mismatch(
-            f"its dtype is {element.dtype}, not {declared.pointee}; convert the data, or "
-            "reinterpret the bytes with .view(dtype)"
+            f"its dtype is {spelled(element.dtype)}, not {spelled(declared.pointee)}; convert the "
+            "data with q.asarray(it, dtype=…), or reinterpret the bytes with .view(dtype)"
         )
     if hides_pointers(declared, element.dtype):
         return True

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..device import Device
 from ..errors import ArgumentError, DeviceError
 from ..memory.space import Owner
+from ..support.dtypes import brief
+from ..support.handles import refuse_pickling
 from . import occupancy
 from .occupancy import Shared
 from .plan import Plan, checked_count
@@ -88,6 +90,15 @@ class Kernel:
         plan = self._plan(self._device)
         return occupancy.best_block_size(plan, shared, limit)
 
+    def __copy__(self) -> Kernel:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Kernel:
+        return self
+
+    def __reduce__(self) -> Any:
+        refuse_pickling(self, "send its source, and compile that there")
+
     def __repr__(self) -> str:
         params = ", ".join(f"{param.type_name} {param.name}" for param in self.params)
         return f"<usmrt.Kernel {self.name}({params})>"
@@ -118,7 +129,7 @@ def _block_and_shared(block: Any, shared: Any) -> tuple[Any, Any]:
 def plan_for(kernel: Any, owner: Owner, device: Device) -> Plan:
     known: Kernel
     if not isinstance(kernel, Kernel):
-        raise ArgumentError(f"expected a kernel, such as program['name'], not {kernel!r}")
+        raise ArgumentError(f"expected a kernel, such as program['name'], not {brief(kernel)}")
     known = kernel
     if known._owner is not owner:
         raise ArgumentError(f"{known.name} was compiled in another context")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..device import info_of
-from ..errors import LaunchError
+from ..errors import LaunchError, SharedMemoryError
 from .plan import Plan, checked_count
 
 Shared = int | Callable[[int], int]
@@ -43,7 +43,9 @@ def best_block_size(plan: Plan, shared: Any, limit: Any) -> tuple[int, int]:
         if best_blocks * best_size >= info.max_threads_per_unit:
             break
     if not best_blocks:
-        raise LaunchError(
+        if plan.max_shared < 0:
+            raise plan.too_much_shared(nbytes)
+        raise SharedMemoryError(
             f"no block size fits {plan.name}: even {size} threads ask for {nbytes} bytes of "
             f"dynamic shared memory, and the limit is {plan.max_shared}"
         )

@@ -12,8 +12,8 @@ from typing import Any, cast, final
 
 import numpy as np
 
+from ..arrays.casting import Mismatch
 from ..arrays.elements import Element, element_of
-from ..arrays.encoding import Mismatch
 from ..arrays.exchange import capsules, importing
 from ..arrays.region import Region
 from ..device import index_of, info_of

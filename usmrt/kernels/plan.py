@@ -7,15 +7,15 @@ import operator
 from typing import TYPE_CHECKING, Any, Final, final
 
 from ..adapter import AtomicsNeed, Function
-from ..arrays.elements import BFLOAT16, Element, element_of
+from ..arrays.elements import BFLOAT16, INTEGER, Element, element_of
 from ..arrays.region import Region
 from ..device import Device, index_of, info_of
-from ..errors import LaunchError
+from ..errors import LaunchError, SharedMemoryError
 from ..memory.chunk import Use, whole
 from ..memory.ledger import ATOMIC, FRAGILE, NEEDS_COARSE_GRAIN, NEVER_POLLS, READ, WRITE
 from ..memory.space import Owner
 from ..streams.driver import Command, KernelCall, linear_copy
-from ..support.dtypes import brief
+from ..support.dtypes import bfloat16_bits, brief
 from ..support.raw import small
 from .module import Module
 
@@ -67,9 +67,9 @@ class Slot:
         if not param.is_pointer:
             for field in param.pointer_fields:
                 self.fields.append(Pointer(field, offset + field.offset, modes))
-            if param.is_bfloat16:
-                self.element = Element(param.dtype)
-                self.element.form = BFLOAT16
+            if self.element.form == INTEGER or self.element.form == BFLOAT16:
+                self.element = Element(bfloat16_bits if param.is_bfloat16 else param.dtype)
+                self.element.is_parameter = True
 
 
 @final
@@ -93,6 +93,7 @@ class Plan:
     max_shared: int
     max_block_size: int
     best_blocks: dict[Any, int]  # for `parallel_for`, by its `shared`
+    range_blocks: dict[Any, tuple[int, ...]]  # and by its range, where that matters
     _handle: int
     _info: KernelInfo
     _homes: dict[str, Module]
@@ -143,6 +144,7 @@ class Plan:
         self.max_shared = limits.max_shared_memory - self.function.static_shared
         self.max_block_size = min(limits.max_block_size, self.function.max_block_size)
         self.best_blocks = {}
+        self.range_blocks = {}
         self.place = (limits.dlpack_device_type, index_of(self.device) * limits.is_gpu)
         self._handle = self.function.handle
         self._max_block = limits.max_block
@@ -177,14 +179,23 @@ class Plan:
             self._check_axis(2, call.z, call.block_z, grid)
         call.shared = capped_count("shared", shared, 0)
         if call.shared > self.max_shared:
-            raise LaunchError(
-                f"{brief(operator.index(shared))} bytes of dynamic shared memory are too many for "
-                f"{self.name}: the limit is {self.max_shared}, of the device's "
-                f"{self.device.max_shared_memory}"
-            )
+            raise self.too_much_shared(operator.index(shared))
         if self._checks_grid:
             self._check_grid(call)
         return call
+
+    def too_much_shared(self, dynamic: Any) -> Exception:
+        static, most = self.function.static_shared, self.device.max_shared_memory
+        if static > most:
+            return SharedMemoryError(
+                f"{self.name} declares {static} bytes of __shared__ memory, and a block on "
+                f"{self.device.selector} can have {most}"
+            )
+        return SharedMemoryError(
+            f"{brief(dynamic)} bytes of dynamic shared memory are too many for {self.name}: the "
+            f"limit is {self.max_shared}, since a block on {self.device.selector} can have {most} "
+            f"and it declares {static} as __shared__"
+        )
 
     def as_cooperative(self) -> Plan:
         """The plan for this kernel's launches with `cooperative=True`."""

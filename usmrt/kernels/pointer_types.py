@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..support.dtypes import DType, pointer_offsets, same_layout, uniform_scalar
+from ..support.dtypes import (
+    DType,
+    complex_parts,
+    is_bfloat16,
+    pointer_offsets,
+    same_layout,
+    uniform_scalar,
+)
 
 if TYPE_CHECKING:
     from ..signature import Param, PointerField
@@ -20,7 +27,7 @@ def may_point_to(param: Param | PointerField, dtype: DType) -> bool:
     if pointee is None or same_layout(pointee, dtype) or same_layout(pointee.base, dtype):
         return True
     if param.is_bfloat16:
-        return dtype.name == "bfloat16"
+        return is_bfloat16(dtype)
     if pointee.kind == "V" and pointee.base.names is None and pointee.subdtype is None:
         return dtype.itemsize in (1, pointee.itemsize)  # opaque, so only its size is known
     if pointee.itemsize == 1 and dtype.itemsize == 1:
@@ -29,8 +36,9 @@ def may_point_to(param: Param | PointerField, dtype: DType) -> bool:
         )
     scalar = uniform_scalar(pointee)
     if scalar is not None and dtype.kind == "c":  # complex64 is two floats
-        return scalar.kind == "f" and scalar.itemsize * 2 == dtype.itemsize == pointee.itemsize
-    return scalar is not None and scalar == dtype
+        is_pair = scalar.kind == "f" and scalar.itemsize * 2 == dtype.itemsize == pointee.itemsize
+        return is_pair and complex_parts(pointee) in (None, pointee.names)
+    return scalar is not None and same_layout(scalar, dtype)
 
 
 def _is_plain_char(param: Param | PointerField) -> bool:

@@ -13,6 +13,7 @@ from ..device import Device, index_of
 from ..errors import ArgumentError, CompileError, DeviceError, UnknownNameError
 from ..memory.space import Owner, member_of
 from ..support.dtypes import brief
+from ..support.handles import refuse_pickling
 from .kernel import Kernel, close_kernel
 from .module import Module
 from .plan import Plan
@@ -153,6 +154,12 @@ class Program:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __copy__(self) -> Program:
+        return self
+
+    def __reduce__(self) -> Any:
+        refuse_pickling(self, "send its source, and compile that there")
 
     def __repr__(self) -> str:
         return f"<usmrt.Program {', '.join(self.kernels)}>"

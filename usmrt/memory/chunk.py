@@ -105,13 +105,15 @@ class Chunk:
     placement: Placement | None  # only memory that migrates has one
     exposures: dict[tuple[int, int] | None, int] | None
     """Ranges that the host can touch unseen, with their view counts. None is `.ptr`."""
-    claim: weakref.ref[Allocation] | None  # set once its address is known
+    claim: weakref.ref[Allocation] | None  # set once a pointer to it may be stored
+    is_published: bool  # the host knows its address
 
     def __init__(self, slab: Slab, address: int) -> None:
         self.slab = slab
         self.address = self.end = address
         self.state = UNUSED
         self.ledger = self.placement = self.exposures = self.claim = None
+        self.is_published = False
 
     @property
     def nbytes(self) -> int:
@@ -177,6 +179,12 @@ class Allocation:
 
     def publish(self) -> None:
         """Lets a pointer to this allocation, stored in another, keep it alive."""
+        if self.chunk is not None:
+            self.chunk.is_published = True
+            self.make_findable()
+
+    def make_findable(self) -> None:
+        """Lets its address lead back to it."""
         if self.chunk is not None and self.chunk.claim is None:
             self.chunk.claim = weakref.ref(self.root())
 

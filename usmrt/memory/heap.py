@@ -265,6 +265,7 @@ class Heap:
             shield()
             self.visitors.forget(chunk)
         chunk.ledger = chunk.exposures = chunk.claim = None
+        chunk.is_published = False
         if slab.size_class is None:
             self._unregister(slab)
         elif not self.check:

@@ -6,6 +6,8 @@ from collections.abc import Generator
 from typing import Any, NoReturn
 
 from ..errors import ArgumentError, DeviceError
+from ..support.dtypes import brief
+from ..support.handles import refuse_pickling
 from .clock import Stamp
 from .needs import Needs, just, no_needs
 from .stream import Stream
@@ -71,6 +73,12 @@ class Event:
         if self._number and self._stream.watched == self._number:
             self._stream.watched = 0
 
+    def __copy__(self) -> Event:
+        return self
+
+    def __reduce__(self) -> Any:
+        refuse_pickling(self, "wait for it here")
+
     def __repr__(self) -> str:
         return f"<usmrt.Event {self._number} on {self._stream.device.selector}>"
 
@@ -111,7 +119,7 @@ def needs_of(depends_on: Any, timeline: Timeline) -> Needs:
         return needs
     for given in as_list(depends_on):
         if not isinstance(given, Event):
-            raise ArgumentError(f"depends_on takes events of queued commands, not {given!r}")
+            raise ArgumentError(f"depends_on takes events of queued commands, not {brief(given)}")
         event = given
         if event._timeline is not timeline:
             raise ArgumentError(f"{event!r} in depends_on belongs to another context")

@@ -17,16 +17,39 @@ DType = np.dtype[Any]
 pointer: DType = np.dtype(np.uint64, metadata={"usmrt": "pointer"})
 """The dtype of a bare pointer. It equals uint64; only `is_pointer` tells them apart."""
 
+bfloat16_bits: DType = np.dtype(np.uint16, metadata={"usmrt": "bfloat16"})
+"""NumPy has no bfloat16. This equals uint16; only `is_bfloat16` tells them apart."""
+
+_COMPLEX_NAMES = (("x", "y"), ("re", "im"), ("real", "imag"), ("r", "i"))
 _MAX_DIMENSIONS = 32
 _MAX_BYTES = 2**62
 _pointer_offsets: dict[int, tuple[DType, tuple[int, ...]]] = {}
 
-_brief = reprlib.Repr()
+
+class _Brief(reprlib.Repr):
+    def repr_instance(self, x: Any, level: int) -> str:
+        """An array's own repr would read its memory."""
+        describe = getattr(type(x), "__brief__", None)
+        return super().repr_instance(x, level) if describe is None else str(describe(x))
+
+
+_brief = _Brief()
 _brief.maxother = _brief.maxstring = 80
 
 
 def is_pointer(dtype: DType) -> bool:
     return dtype.metadata is not None and dtype.metadata.get("usmrt") == "pointer"
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    """Ours, or that of ml_dtypes."""
+    if dtype.metadata is not None and dtype.metadata.get("usmrt") == "bfloat16":
+        return True
+    return dtype.isbuiltin == 2 and dtype.name == "bfloat16"
+
+
+def spelled(dtype: DType) -> str:
+    return "bfloat16" if is_bfloat16(dtype) else "pointer" if is_pointer(dtype) else str(dtype)
 
 
 def brief(value: object) -> str:
@@ -99,16 +122,40 @@ def _find_pointers(dtype: DType) -> tuple[int, ...]:
 
 
 def same_layout(first: DType, second: DType) -> bool:
-    """Whether two dtypes put the same types at the same offsets, whatever the fields' names."""
+    """Whether one dtype's bytes mean the same in the other.
+
+    They have the same types at the same offsets. Names may differ, but none may be in two places.
+    """
     if first.itemsize != second.itemsize or first.shape != second.shape:
         return False
     first, second = first.base, second.base
     if first.names is None or second.names is None:
-        return bool(first == second)
-    return len(first.names) == len(second.names) and all(
+        return bool(first == second) or (is_bfloat16(first) and is_bfloat16(second))
+    if len(first.names) != len(second.names) or misplaced_field(first.names, second.names):
+        return False
+    return all(
         ours[2] == theirs[2] and same_layout(ours[1], theirs[1])
         for ours, theirs in zip(fields(first), fields(second), strict=True)
     )
+
+
+def misplaced_field(first: tuple[str, ...], second: tuple[str, ...]) -> str | None:
+    """A name that both have, in different positions."""
+    if first != second:
+        for ours, theirs in zip(first, second, strict=True):
+            if ours != theirs and ours in second:
+                return ours
+    return None
+
+
+def complex_parts(dtype: DType) -> tuple[str, str] | None:
+    """The real and imaginary fields of a struct that is a complex number, as hipComplex is."""
+    by_name = {name.lower().strip("_"): name for name in dtype.names or ()}
+    if len(dtype.names or ()) == 2 and dtype[0] == dtype[1] and dtype[0].kind == "f":
+        for real, imaginary in _COMPLEX_NAMES:
+            if by_name.keys() == {real, imaginary}:
+                return by_name[real], by_name[imaginary]
+    return None
 
 
 def uniform_scalar(dtype: DType) -> DType | None:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import ExchangeError
-from ...support.dtypes import DType, brief
+from ...support.dtypes import DType, bfloat16_bits, brief, is_bfloat16
 from ..region import NDArray
 
 CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
@@ -37,7 +37,7 @@ DTYPES: dict[tuple[int, int], DType] = {
     )
     for size in sizes
 }
-DTYPES[_BFLOAT, 16] = np.dtype(np.uint16, metadata={"usmrt": "bfloat16"})  # NumPy has none
+DTYPES[_BFLOAT, 16] = bfloat16_bits
 _MAX_DIMENSIONS = 32
 
 
@@ -153,13 +153,12 @@ def consume(capsule: object) -> Description:
 
 def produce(array: NDArray, device: DLDevice, is_versioned: bool, is_copy: bool) -> Any:
     """A capsule that holds `array`, and says that its memory is on `device`."""
-    is_bfloat16 = _is_bfloat16(array.dtype)
-    plain = array.view(np.uint16) if is_bfloat16 else array
+    plain = array.view(np.uint16) if is_bfloat16(array.dtype) else array
     capsule = plain.__dlpack__(max_version=VERSION if is_versioned else None)
     managed = _open(capsule)[1]
     tensor = managed.tensor
     tensor.device_type, tensor.device_id = device
-    if is_bfloat16:
+    if is_bfloat16(array.dtype):
         tensor.code = _BFLOAT
     if not array.size:
         tensor.data = None
@@ -169,14 +168,10 @@ def produce(array: NDArray, device: DLDevice, is_versioned: bool, is_copy: bool)
 
 
 def check_dtype(dtype: DType) -> None:
-    if not _is_bfloat16(dtype) and dtype not in DTYPES.values():
+    if not is_bfloat16(dtype) and dtype not in DTYPES.values():
         raise ExchangeError(
             f"DLPack has no type for dtype {dtype}: export one field, or a.view(np.uint8)"
         )
-
-
-def _is_bfloat16(dtype: DType) -> bool:
-    return dtype.name == "bfloat16" or dtype.metadata == DTYPES[_BFLOAT, 16].metadata
 
 
 def _open(capsule: object) -> tuple[bytes, Any]:
