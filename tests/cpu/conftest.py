@@ -69,6 +69,7 @@ class Rig:
         nbytes = count * np.dtype(dtype).itemsize
         if self.check:
             self.adapter.describe_allocation(address, nbytes, True)
+            ctypes.memset(address, 0, nbytes)
         return np.frombuffer((ctypes.c_char * nbytes).from_address(address), dtype)
 
     def zeros(self, count, dtype=np.int32, memory="pinned"):

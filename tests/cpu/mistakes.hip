@@ -237,5 +237,5 @@ __global__ void scripted(const int* script, int steps, int barriers, int* out) {
             if (row[3] == 2 && row[2] == 8) *pair = *pair + 1;
         }
     }
-    out[threadIdx.x] = sum;
+    out[blockIdx.x * 64 + threadIdx.x] = sum;
 }

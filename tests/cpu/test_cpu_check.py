@@ -198,6 +198,21 @@ def test_reads_of_what_nothing_wrote(q, program, report, out):
     assert "uninitialised global memory: read of 4 bytes" in report("reads_a_new_block", 1, out)
 
 
+@pytest.mark.parametrize("kind", ["shared", "device", "host"])
+def test_a_new_array_counts_as_unwritten_until_anything_writes_it(q, program, report, out, kind):
+    for _ in range(80):  # so that the memory has been written before
+        q.fill(getattr(q, f"malloc_{kind}")(100, np.int32), 1).wait()
+    data = getattr(q, f"malloc_{kind}")(100, np.int32)
+    data[0] = 5
+    q.fill(data[1:50], 6)
+    q.copy(data[50:99], np.full(49, 7, np.int32))
+    for index, value in ((0, 5), (49, 6), (98, 7)):
+        q.launch(program["read_at"], *SHAPE, data, index, out)
+        assert out[0] == value
+    message = report("read_at", data, 99, out)
+    assert "uninitialised global memory: read of 4 bytes at offset 396 of the allocation" in message
+
+
 def test_different_barriers(report):
     other = f"thread (0, 0, 0) waits at {place('before diverges')}"
     assert f"threads wait at different barriers: {other}" in report("diverges")
@@ -256,3 +271,113 @@ def test_random_accesses_race_exactly_when_a_model_says(q, program, out):
             verdicts.append("race" in str(error))
         assert verdicts[-1] == has_race(script.tolist()), script
     assert 50 < sum(verdicts) < 250
+
+
+WARP_SCRIPT = """
+template <class T, int Stride> __device__ void act(int* tile, const int* step, int* out) {
+    T* own = (T*)(tile + step[1]) + Stride * int(threadIdx.x);
+    if (step[0] == 2) *own = T{step[5] * 64 + int(threadIdx.x)};
+    else out[threadIdx.x] += *(int*)own + ((int*)own)[sizeof(T) / 4 - 1];
+}
+__global__ void k(const int* script, int steps, int* out) {
+    __shared__ __align__(8) int tile[512];
+    for (int i = threadIdx.x; i < 512; i += 64) tile[i] = -1;
+    __syncthreads();
+    for (const int* step = script; step < script + 6 * steps; step += 6) {
+        if (step[0] == 0) __syncthreads();
+        else if (step[0] == 3) __syncwarp();
+        else if (threadIdx.x >= step[3] && threadIdx.x < step[4]) {
+            if (step[2] == 0) act<int, 0>(tile, step, out);
+            if (step[2] == 1) act<int, 1>(tile, step, out);
+            if (step[2] == 2) act<long, 1>(tile, step, out);
+            if (step[2] == 3) act<int, 3>(tile, step, out);
+            if (step[2] == -1) act<int, -1>(tile, step, out);
+        }
+    }
+}"""
+
+
+def warps_race(script):
+    seen = {}  # by word: the thread, whether it wrote, and how often its warp had met
+    meetings = 0
+    for action, start, stride, first, last, _ in script:
+        seen, meetings = (seen if action else {}), meetings + (action == 3)
+        for thread in range(first, last) if action in (1, 2) else ():
+            for word in range(start + stride * thread, start + stride * thread + 1 + (stride == 2)):
+                for other, wrote, then in seen.get(word, ()):
+                    is_ordered = other == thread or (
+                        other // 32 == thread // 32 and then < meetings
+                    )
+                    if (wrote or action == 2) and not is_ordered:
+                        return True
+                seen.setdefault(word, []).append((thread, action == 2, meetings))
+    return False
+
+
+def test_whole_warps_race_exactly_when_a_model_says(q):
+    """Long runs of reads are what the checker judges in its cheapest way."""
+    kernel, out = q.compile(WARP_SCRIPT)["k"], q.zeros(64, np.int32)
+    assert "vectors" in kernel.execution
+    random, verdicts = np.random.default_rng(5), []
+    runs = [(0, 64), (0, 64), (0, 1), (3, 12), (31, 33), (32, 64), (63, 64)]
+    for _ in range(400):
+        script = []
+        while len(script) < 12:
+            action, stride = random.choice([0, 1, 1, 1, 2, 3]), random.choice([0, 1, 1, 2, 3, -1])
+            step = [action, random.choice([64, 64, 66, 128, 300]), stride, *random.choice(runs)]
+            for _ in range(random.choice([1, 1, 8]) if action == 1 else 1):
+                script.append([*step, len(script)])
+        try:
+            q.launch(kernel, 1, 64, q.asarray(np.int32(script)), len(script), out).wait()
+            verdicts.append(False)
+        except usmrt.KernelError as error:
+            verdicts.append("race" in str(error))
+        assert verdicts[-1] == warps_race(np.int32(script).tolist()), script
+    assert 50 < sum(verdicts) < 350
+
+
+WARP_WIDE = """
+#define KERNEL(name) __global__ void name(int* a, int* out, int n)
+#define I (blockIdx.x * 64 + threadIdx.x)
+KERNEL(overruns) { out[I] = a[I + n]; }
+KERNEL(overlaps) { a[blockIdx.x * n + threadIdx.x] = I; }
+KERNEL(reads_ahead) { out[I] = a[I + n]; a[I] = I; }
+KERNEL(fills_part) {
+    __shared__ int tile[128];
+    for (int i = threadIdx.x; i < n; i += 64) tile[i] = i;
+    __syncthreads();
+    for (int i = 0; i < 64; ++i) out[I] += tile[threadIdx.x + i];
+}"""
+
+
+def test_a_mistake_is_seen_after_many_right_accesses_by_its_instruction(run_python):
+    """On one worker, so that no two blocks run at once."""
+    script = f"""
+    import usmrt
+    q = usmrt.Queue(context=usmrt.Context("cpu", check=True))
+    program = q.compile({WARP_WIDE!r})
+    def verdict(name, n, size=600, written=600):
+        a, out = q.malloc_device(size, np.int32), q.zeros(512, np.int32)
+        q.fill(a[:written], 1)
+        try:
+            q.launch(program[name], 8, 64, a, out, n).wait()
+        except usmrt.KernelError as error:
+            return str(error).split(", ", 1)[1].split(":")[:2]
+        return "right"
+    print(verdict("overruns", 88), verdict("overlaps", 64), verdict("reads_ahead", 0))
+    print(verdict("fills_part", 127), verdict("overruns", 0, written=512))
+    print(*verdict("overruns", 89))
+    print(*verdict("overruns", 0, written=501))
+    print(*verdict("overlaps", 63))
+    print(*verdict("reads_ahead", 64))
+    print(*verdict("fills_part", 126))
+    """
+    assert run_python(script, USMRT_CPU_THREADS="1").splitlines() == [
+        "right right right",
+        "right right",
+        "block (7, 0, 0), thread (63, 0, 0)  out of bounds",
+        "block (7, 0, 0), thread (53, 0, 0)  uninitialised global memory",
+        "block (1, 0, 0), thread (0, 0, 0)  race on global memory",
+        "block (1, 0, 0), thread (0, 0, 0)  race on global memory",
+        "block (0, 0, 0), thread (63, 0, 0)  uninitialised __shared__ memory",
+    ]

@@ -64,7 +64,7 @@ class ClangBuild:
         bounds = [_launch_bound(module, index) for index in range(len(unit.kernels))]
         stages.prepare(module, len(bounds), self._warp_size, self._check)
         level = "-O2" if self._is_optimised else "-O0"
-        optimised = clang.optimise(str(module), level, 50 if self._check else 200)
+        optimised = clang.optimise(str(module), level, 100 if self._check else 200)
 
         refusal = flags.reason_against_vectors(unit.options)
         try:
@@ -159,7 +159,7 @@ def _describe(plan: Plan, places: Places) -> str:
     if plan.narrowed_by:
         return f"{loops} over single threads: {_explain(plan.narrowed_by, places)}"
     condition = ", if blockDim.x is a multiple of that" * plan.needs_whole_rows
-    return f"{loops} over vectors of {plan.variants[0].width} threads{condition}"
+    return f"{loops} over vectors of {plan.variants[-1].width} threads{condition}"
 
 
 def _launch_bound(module: Module, index: int) -> int:

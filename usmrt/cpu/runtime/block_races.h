@@ -11,7 +11,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "hooks.h"
+#include "warp_access.h"
 
 namespace usmrt {
 
@@ -82,6 +82,9 @@ public:
         auto use = reinterpret_cast<WordUse*>(table + address / word_bytes * sizeof(WordUse));
         WordUse now{block_, what.site(), 0xf, is_write, false};
         const bool is_whole = (address | nbytes) % word_bytes == 0;
+        for (; is_whole && nbytes >= 4 * word_bytes && visit_four(use, now); use += 4) {
+            nbytes -= 4 * word_bytes;
+        }
         for (ptrdiff_t skipped = address % word_bytes, left = nbytes + skipped; left > 0;
              ++use, left -= word_bytes, skipped = 0) {
             if (!is_whole) {
@@ -104,6 +107,27 @@ public:
 
 private:
     static constexpr uint64_t number_mask = (uint64_t(1) << 33) - 1;
+
+    static uint64_t bits_of(WordUse use) {
+        uint64_t bits;  // with `block` in the lowest
+        memcpy(&bits, &use, sizeof bits);
+        return bits;
+    }
+
+    // For whole words. False, with no change, if another block of the launch has used any.
+    __attribute__((no_sanitize("thread"))) USMRT_FLAT bool visit_four(WordUse* uses,
+                                                                      WordUse now) const {
+        typedef int64_t Four __attribute__((vector_size(32), aligned(8), may_alias));
+        const int64_t owner_bits = bits_of({number_mask, 0, 0, false, true});
+        const Four old = *reinterpret_cast<Four*>(uses);
+        const Four is_new = ((old - int64_t(first_)) & int64_t(number_mask)) >= int64_t(count_);
+        if (is_any(~is_new & ((old & owner_bits) != int64_t(block_)))) {
+            return false;
+        }
+        const Four wanted = Four{} + int64_t(bits_of(now));
+        *reinterpret_cast<Four*>(uses) = now.is_write ? wanted : is_new ? wanted : old;
+        return true;
+    }
 
     uint64_t first_ = 0, count_ = 0, block_ = 0;
 };

@@ -48,6 +48,7 @@ void Checker::begin_launch(LaunchCheck& check) {
     first_block_ = check.first_block;
     suspect_.address = 0;
     forget_permissions();
+    readings_.resize(check.module.symbols.size());
     anchor_ = uintptr_t(check.module.entry->anchor());
     ptrdiff_t lowest = 0, highest = 0;
     for (const Symbol& symbol : check.module.symbols) {
@@ -114,19 +115,9 @@ __attribute__((always_inline, no_sanitize("thread"))) static inline bool is_unwr
 
 __attribute__((always_inline, no_sanitize("thread"))) static inline bool has_unwritten_word(
     uintptr_t address, size_t nbytes) {
-    uintptr_t at = address / word_bytes * word_bytes, end = address + nbytes;
-    EightStamps words, found{};
-    for (; at + sizeof words <= end; at += sizeof words) {
-        memcpy(&words, reinterpret_cast<const void*>(at), sizeof words);
-        found |= words == int32_t(unwritten_word);
-    }
-    uint64_t halves[4];
-    memcpy(halves, &found, sizeof found);
-    bool has_one = halves[0] | halves[1] | halves[2] | halves[3];
-    for (; at < end; at += word_bytes) {
-        has_one |= is_unwritten(at, 1);
-    }
-    return has_one;
+    size_t count = (address % word_bytes + nbytes + word_bytes - 1) / word_bytes;
+    auto words = reinterpret_cast<const int32_t*>(address / word_bytes * word_bytes);
+    return has_within(words, count, unwritten_word, 1);
 }
 
 inline void Checker::check(uintptr_t address, size_t nbytes, Described what) {
@@ -134,7 +125,7 @@ inline void Checker::check(uintptr_t address, size_t nbytes, Described what) {
     if (nbytes == 0) {
         return;
     }
-    bool is_known = permit.instruction == what.bits && permit.allows(address, nbytes);
+    bool is_known = permit.instruction == what.instruction() && permit.allows(address, nbytes);
     if (!is_known && !admit(permit, address, nbytes, what)) {
         abandon_work();
     }
@@ -162,31 +153,59 @@ inline void Checker::check(uintptr_t address, size_t nbytes, Described what) {
     }
 }
 
-inline bool Checker::check_warp(uintptr_t address, ptrdiff_t stride, Described what, uint64_t lanes,
-                                int first) {
-    const size_t nbytes = what.lane_bytes();
-    const Permit& permit = permit_of(what);
-    const int lowest = __builtin_ctzll(lanes), highest = 63 - __builtin_clzll(lanes);
-    const uintptr_t begin = address + stride * (stride < 0 ? highest : lowest);
-    const size_t span = std::abs(stride) * (highest - lowest) + nbytes;
-    if (permit.instruction != what.bits || !permit.allows(begin, span) || suspect_.address) {
+inline bool Checker::passes_as_settled_read(const WarpAccess& access) {
+    const Permit& permit = permit_of(access.what);
+    const size_t span = access.stride * access.highest() + access.what.lane_bytes();
+    return permit.instruction == access.what.instruction() && permit.settled_at == races_.period() &&
+           access.stride >= 0 && permit.allows(access.address, span) && access.has_whole_words() &&
+           races_.defer_read(access);
+}
+
+inline bool Checker::check_shared(Permit& permit, const WarpAccess& access) {
+    constexpr size_t bytes_for_a_read = 256;  // to look at so many costs about as much as one read
+    if (!access.has_whole_words()) {
         return false;
     }
-    if (permit.shared) {
-        return races_.visit_warp(address, stride, what, lanes, first);
+    if (access.what.access() != Access::read) {
+        return races_.visit_warp(access);
     }
-    const bool needs_value = permit.is_allocated && what.needs_value() && !unwritten_;
-    const bool is_followed = permit.uses && !check_->has_fenced.load(std::memory_order_relaxed);
-    WordUse earlier;
-    const uint64_t run = lanes >> lowest;
-    if (stride == 0 || (size_t(std::abs(stride)) == nbytes && !(run & (run + 1)))) {
-        return (!needs_value || !has_unwritten_word(begin, span)) &&
-               (!is_followed || block_races_.visit(permit.uses, begin, span, what, earlier));
+    Reading& reading = readings_[permit.shared - check_->module.symbols.data()];
+    if (reading.period != races_.period()) {
+        reading = {races_.period(), 2 + permit.nbytes / bytes_for_a_read, false};
     }
-    for (; lanes && (needs_value || is_followed); lanes &= lanes - 1) {
-        uintptr_t own = address + stride * __builtin_ctzll(lanes);
-        if ((needs_value && is_unwritten(own, nbytes)) ||
-            (is_followed && !block_races_.visit(permit.uses, own, nbytes, what, earlier))) {
+    if (--reading.reads_until_look == 0) {
+        reading.is_settled = races_.is_settled(permit.begin, permit.nbytes);
+    }
+    if (reading.is_settled) {
+        permit.settled_at = reading.period;
+    }
+    bool is_settled = reading.is_settled ||
+                      (access.is_dense() && races_.is_settled(access.begin(), access.span()));
+    return (is_settled && races_.defer_read(access)) || races_.visit_warp(access);
+}
+
+inline bool Checker::check_warp(const WarpAccess& access) {
+    Permit* permit = &permit_of(access.what);
+    if (permit->instruction != access.what.instruction() || suspect_.address ||
+        !permit->allows(access.begin(), access.span())) {
+        return false;
+    }
+    if (permit->shared) {
+        return check_shared(*permit, access);
+    }
+    const Described what = access.what;
+    const bool needs_value = permit->is_allocated && what.needs_value() && !unwritten_;
+    const bool is_followed = permit->uses && !check_->has_fenced.load(std::memory_order_relaxed);
+    auto passes = [&](uintptr_t address, size_t nbytes) __attribute__((always_inline)) {
+        WordUse earlier;
+        return (!needs_value || !has_unwritten_word(address, nbytes)) &&
+               (!is_followed || block_races_.visit(permit->uses, address, nbytes, what, earlier));
+    };
+    if (access.is_dense() && (access.stride == 0 || !access.has_gaps())) {
+        return passes(access.begin(), access.span());
+    }
+    for (uint64_t lanes = access.lanes; lanes; lanes &= lanes - 1) {
+        if (!passes(access.address + access.stride * __builtin_ctzll(lanes), what.lane_bytes())) {
             return false;
         }
     }
@@ -201,8 +220,8 @@ __attribute__((noinline)) bool Checker::admit(Permit& permit, uintptr_t address,
         blame(permission.refusal, what.site());
         return false;
     }
-    permit = {what.bits, permission.begin, permission.end - permission.begin,
-              shared,    permission.uses,  permission.is_allocated};
+    permit = {what.instruction(), permission.begin, permission.end - permission.begin,
+              shared,             permission.uses,  permission.is_allocated};
     return true;
 }
 
@@ -300,6 +319,7 @@ __attribute__((noinline, no_sanitize("thread"))) void Checker::suspect(const Sus
         abandon_work();
     }
     suspect_ = race;
+    races_.begin_period();  // so that the next access comes to `settle`
     std::copy_n(reinterpret_cast<const volatile char*>(race.address), race.nbytes, suspect_.before);
 }
 

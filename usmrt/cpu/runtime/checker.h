@@ -8,9 +8,6 @@
 
 namespace usmrt {
 
-// A checked context fills new memory with this word, a signalling NaN that no computation gives.
-constexpr uint32_t unwritten_word = 0xffa5c3e1;
-
 // What the workers of one checked launch share.
 struct LaunchCheck {
     LaunchCheck(const Launch& launch, const Reach& reach, int device)
@@ -45,9 +42,9 @@ public:
     void forget_permissions();
 
     void check(uintptr_t address, size_t nbytes, Described what);
-    __attribute__((always_inline)) inline bool check_warp(uintptr_t address, ptrdiff_t stride,
-                                                          Described what, uint64_t lanes,
-                                                          int first);
+    // False unless all lanes plainly may. The first is cheaper, and serves loops over a tile.
+    USMRT_FLAT bool passes_as_settled_read(const WarpAccess& access);
+    USMRT_FLAT bool check_warp(const WarpAccess& access);
     uint32_t site_of(uintptr_t code) const { return code - check_->module.base; }
     void blame(std::string what, uint32_t site);
 
@@ -56,17 +53,25 @@ public:
 
 private:
     // The memory that one instruction was last allowed to use, and most likely will again.
-    struct Permit {
-        uint64_t instruction = 0;  // the bits of its description
+    struct alignas(64) Permit {
+        uint64_t instruction = 0;
         uintptr_t begin = 0;
         size_t nbytes = 0;
         const Symbol* shared = nullptr;
         uintptr_t uses = 0;  // a table from WordUses, if a block of this launch may write here
         bool is_allocated = false;
+        uint64_t settled_at = 0;  // a period in which the instruction reads a settled variable
 
         bool allows(uintptr_t address, size_t length) const {
             return address - begin < nbytes && length <= nbytes - (address - begin);
         }
+    };
+
+    // A __shared__ variable that is read often in one period is looked at as a whole, once.
+    struct Reading {
+        uint64_t period = 0;
+        size_t reads_until_look;
+        bool is_settled;
     };
 
     // A racing write. It is harmless if it stores what is there already, as when every thread
@@ -85,6 +90,7 @@ private:
     static constexpr size_t permit_count = 1024;
 
     Permit& permit_of(Described what) { return permits_[what.site() / 4 % permit_count]; }
+    USMRT_FLAT bool check_shared(Permit& permit, const WarpAccess& access);
     void begin_launch(LaunchCheck& check);
     bool admit(Permit& permit, uintptr_t address, size_t nbytes, Described what);
     Permission judge(uintptr_t address, size_t nbytes, Access access, const Symbol*& shared);
@@ -99,6 +105,7 @@ private:
 
     Watch& watch_;
     Permit permits_[permit_count];
+    std::vector<Reading> readings_;  // by symbol
     LaunchCheck* check_ = nullptr;
     uint64_t first_block_ = 0;  // tells one launch from another
     uintptr_t anchor_ = 0;

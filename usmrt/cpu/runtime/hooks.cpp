@@ -14,15 +14,25 @@ static void as_thread(int thread, Action action) {
     }
 }
 
-static bool check_warp(uintptr_t address, ptrdiff_t stride, Described what, uint64_t lanes,
-                       int first) {
-    return Checker::attached()->check_warp(address, stride, what, lanes, first);
+__attribute__((noinline)) static bool check_warp_anywhere(uintptr_t address, ptrdiff_t stride,
+                                                          Described what, uint64_t lanes,
+                                                          int first) {
+    return Checker::attached()->check_warp({address, stride, what, lanes, first});
 }
 
 #if defined(__x86_64__)
-__attribute__((target("avx2,bmi,bmi2"))) static bool check_warp_with_avx2(
-    uintptr_t address, ptrdiff_t stride, Described what, uint64_t lanes, int first) {
-    return Checker::attached()->check_warp(address, stride, what, lanes, first);
+#define USMRT_AVX2 __attribute__((noinline, target("avx2,bmi,bmi2,lzcnt")))
+
+USMRT_AVX2 static bool check_warp_fully(uintptr_t address, ptrdiff_t stride, Described what,
+                                        uint64_t lanes, int first) {
+    return Checker::attached()->check_warp({address, stride, what, lanes, first});
+}
+
+// It has few registers to save.
+USMRT_AVX2 static bool check_warp_with_avx2(uintptr_t address, ptrdiff_t stride, Described what,
+                                            uint64_t lanes, int first) {
+    return Checker::attached()->passes_as_settled_read({address, stride, what, lanes, first}) ||
+           check_warp_fully(address, stride, what, lanes, first);
 }
 #endif
 
@@ -37,7 +47,7 @@ Hooks kernel_hooks() {
         [](uintptr_t address, size_t nbytes, Described what, int thread) {
             as_thread(thread, [=](Checker& checker) { checker.check(address, nbytes, what); });
         },
-        check_warp,
+        check_warp_anywhere,
         [](const char* file, int line, int thread) {
             as_thread(thread, [=](Checker& checker) { checker.reach_barrier(file, line); });
         },

@@ -17,6 +17,8 @@ struct Described {
     bool needs_value() const { return access() != Access::write && !(bits >> 35 & 1); }
     size_t lane_bytes() const { return bits >> 40; }  // given to check_warp only
 
+    uint64_t instruction() const { return bits & ((uint64_t(1) << 40) - 1); }  // all but that
+
     static Described of(uint32_t site, Access access) {
         return {site | uint64_t(access) << 32 | uint64_t(1) << 35};
     }

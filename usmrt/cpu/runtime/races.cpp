@@ -20,7 +20,8 @@ void RaceDetector::begin_launch(uintptr_t begin, uintptr_t end, unsigned warp_si
         forget();
     }
     begin_ = begin / word_bytes * word_bytes;
-    words_.resize(std::max(words_.stamps[write].size(), (end - begin_) / word_bytes + 1));
+    size_t count = (end - begin_ + sizeof(EightWords)) / word_bytes;  // a vector may start at the last
+    words_.resize(std::max(words_.stamps[write].size(), count));
     warp_shift_ = __builtin_ctz(warp_size);
 }
 
@@ -29,6 +30,8 @@ void RaceDetector::forget() {
     words_.resize(0);
     words_.resize(size);
     bytes_.resize(0);
+    deferred_count_ = 0;
+    begin_period();
     std::fill(std::begin(warp_times_), std::end(warp_times_), 0);
     epoch_ = watch_.time - max_block_threads;
     time_ = barrier_ = max_block_threads;
@@ -53,6 +56,8 @@ void RaceDetector::begin_block() {
 }
 
 void RaceDetector::pass_barrier() {
+    deferred_count_ = 0;
+    begin_period();
     barrier_ = tick();
     watch_.barrier = watch_.time;
 }
@@ -63,6 +68,10 @@ void RaceDetector::pass_warp_barrier(unsigned thread) {
     if (watch_.has_fenced()) {
         handovers_.share_in_warp(warp << warp_shift_, 1u << warp_shift_);
     }
+}
+
+__attribute__((noinline)) void RaceDetector::catch_up() {
+    record_deferred();
 }
 
 void RaceDetector::pass_fence() {
@@ -117,7 +126,11 @@ inline void RaceDetector::visit_history(Histories& histories, size_t index, Visi
 }
 
 inline RaceDetector::Verdict RaceDetector::visit(uintptr_t address, size_t nbytes, Described what) {
-    const Visit now{int32_t(time_ + watch_.thread()), what.site() * 4 + unsigned(what.access())};
+    const Visit now{int32_t(time_ + watch_.thread()), origin_of(what)};
+    if (deferred_count_) {
+        catch_up();
+    }
+    period_ += is_write(what.access());
     Verdict verdict;
     for (size_t offset = address - begin_, end = offset + nbytes; offset < end;) {
         size_t word = offset / word_bytes;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "handovers.h"
-#include "hooks.h"
+#include "warp_access.h"
 
 namespace usmrt {
 
@@ -29,6 +29,8 @@ public:
         bool was_written = false;
     };
 
+    static uint32_t origin_of(Described what) { return what.site() * 4 + unsigned(what.access()); }
+
     explicit RaceDetector(Watch& watch) : watch_(watch) {}
 
     // All __shared__ variables lie in [begin, end).
@@ -45,9 +47,16 @@ public:
     Verdict visit(uintptr_t address, size_t nbytes, Described what);
 
     // Records a warp's plain accesses to whole words. False if one needs `visit` to judge it.
-    __attribute__((always_inline)) inline bool visit_warp(uintptr_t address, ptrdiff_t stride,
-                                                          Described what, uint64_t lanes,
-                                                          unsigned first);
+    USMRT_FLAT bool visit_warp(const WarpAccess& access);
+
+    // Memory is settled if all of it was written in this block, and none since the latest barrier.
+    USMRT_FLAT bool is_settled(uintptr_t address, size_t nbytes) const;
+    // What is settled stays so for a period, which a barrier or a write ends.
+    uint64_t period() const { return period_; }
+    void begin_period() { ++period_; }
+    // A read of settled words can race only with a later write, so it is just noted. Most notes are
+    // dropped unread at the next barrier. False if there is no room.
+    USMRT_FLAT bool defer_read(const WarpAccess& access);
 
 private:
     // The latest accesses to each word, or byte. Two readers are enough: a writer that is ordered
@@ -65,9 +74,20 @@ private:
     // As a word's write stamp: it is used in parts, and its write origin is its first byte's index.
     static constexpr int32_t split = INT32_MAX;
 
-    template <class Stamps>
-    __attribute__((always_inline)) inline bool visit_words(size_t word, const Stamps& threads,
-                                                           Described what, unsigned first);
+    struct DeferredRead {
+        WarpAccess access;
+        int32_t time;
+    };
+
+    static constexpr size_t most_deferred = 4096;
+
+    template <bool IsJudged>
+    USMRT_FLAT bool record(const WarpAccess& access, int32_t time);
+    template <bool IsJudged, class Stamps>
+    USMRT_FLAT bool record_words(size_t word, const Stamps& threads, const Stamps& are_on,
+                                 const WarpAccess& access, int32_t time);
+    USMRT_FLAT void record_deferred();
+    void catch_up();
     int32_t tick();
     void forget();
     bool is_concurrent(const Visit& earlier, const Visit& now) const;
@@ -81,87 +101,111 @@ private:
     int32_t time_ = 0, barrier_ = 0, block_start_ = 0;  // these and the next count from `epoch_`
     int32_t warp_times_[max_block_threads / 32] = {};
     Handovers handovers_{watch_};
+    uint64_t period_ = 1;
+    size_t deferred_count_ = 0;
+    DeferredRead deferred_[most_deferred];
 };
 
-typedef int32_t OneStamp __attribute__((vector_size(4)));
-typedef int32_t EightStamps __attribute__((vector_size(32)));
-
-// Consecutive words, each used by one of `threads`. The warp is that of the thread `first`.
-template <class Stamps>
-inline bool RaceDetector::visit_words(size_t word, const Stamps& threads, Described what,
-                                      unsigned first) {
+// Consecutive words, each used by one of `threads` if that is on.
+template <bool IsJudged, class Stamps>
+inline bool RaceDetector::record_words(size_t word, const Stamps& threads, const Stamps& are_on,
+                                       const WarpAccess& access, int32_t time) {
+    typedef Stamps Unaligned __attribute__((aligned(4), may_alias));
     constexpr int32_t thread_bits = max_block_threads - 1;
+    const int32_t warp_time = warp_times_[access.first >> warp_shift_], barrier = barrier_;
     const int32_t warp_bits = thread_bits & -(1 << warp_shift_);
-    const int32_t warp_time = warp_times_[first >> warp_shift_];
-    Stamps stamps[slot_count], concurrent[slot_count], origins;
+    const bool is_write = IsJudged && access.what.access() == Access::write;
+    Stamps stamps[slot_count], concurrent[slot_count];
 #pragma GCC unroll 3
     for (int slot = 0; slot < slot_count; ++slot) {
-        memcpy(&stamps[slot], &words_.stamps[slot][word], sizeof(Stamps));
+        stamps[slot] = *reinterpret_cast<Unaligned*>(&words_.stamps[slot][word]);
         Stamps others = stamps[slot] ^ threads;
-        concurrent[slot] = (stamps[slot] >= barrier_) & ((others & thread_bits) != 0) &
+        concurrent[slot] = (stamps[slot] >= barrier) & ((others & thread_bits) != 0) &
                            ~(((others & warp_bits) == 0) & (stamps[slot] < warp_time));
     }
-    const bool is_write = what.access() == Access::write;
-    Stamps doubtful = concurrent[write] | (stamps[write] == split);
-    doubtful |= is_write ? concurrent[read] | concurrent[second_read] : stamps[write] < block_start_;
-    uint64_t halves[(sizeof(Stamps) + 7) / 8] = {}, any = 0;
-    memcpy(halves, &doubtful, sizeof doubtful);
-#pragma GCC unroll 4
-    for (uint64_t half : halves) {
-        any |= half;
+    if constexpr (IsJudged) {
+        Stamps doubtful = concurrent[write] | (stamps[write] == split);
+        doubtful |=
+            is_write ? concurrent[read] | concurrent[second_read] : stamps[write] < block_start_;
+        if (is_any(doubtful & are_on)) {
+            return false;
+        }
     }
-    if (any) {
-        return false;
-    }
-    const Stamps now = threads + time_;
-    const Stamps origin = Stamps{} + int32_t(what.site() * 4 + unsigned(what.access()));
+    auto put = [&](Slot slot, const Stamps& takes) __attribute__((always_inline)) {
+        auto& origins = *reinterpret_cast<Unaligned*>(&words_.origins[slot][word]);
+        auto& known = *reinterpret_cast<Unaligned*>(&words_.stamps[slot][word]);
+        known = takes ? threads + time : stamps[slot];
+        origins = takes ? Stamps{} + int32_t(origin_of(access.what)) : origins;
+    };
     if (is_write) {
-        memcpy(&words_.stamps[write][word], &now, sizeof now);
-        memcpy(&words_.origins[write][word], &origin, sizeof origin);
-        return true;
-    }
-#pragma GCC unroll 2
-    for (int slot = read; slot <= second_read; ++slot) {
-        Stamps takes = slot == read ? ~concurrent[read] : concurrent[read];
-        memcpy(&origins, &words_.origins[slot][word], sizeof origins);
-        stamps[slot] = takes ? now : stamps[slot];
-        origins = takes ? origin : origins;
-        memcpy(&words_.stamps[slot][word], &stamps[slot], sizeof now);
-        memcpy(&words_.origins[slot][word], &origins, sizeof origins);
+        put(write, are_on);
+    } else {
+        put(read, are_on & ~concurrent[read]);
+        put(second_read, are_on & concurrent[read]);
     }
     return true;
 }
 
-inline bool RaceDetector::visit_warp(uintptr_t address, ptrdiff_t stride, Described what,
-                                     uint64_t lanes, unsigned first) {
-    const size_t nbytes = what.lane_bytes();
-    if ((address | stride | nbytes) % word_bytes) {
-        return false;
-    }
-    const ptrdiff_t start = ptrdiff_t(address - begin_) / ptrdiff_t(word_bytes);
-    if (stride == 0 && what.access() == Access::read) {
-        lanes = (lanes & -lanes) | uint64_t(1) << (63 - __builtin_clzll(lanes));  // two will do
+template <bool IsJudged>
+inline bool RaceDetector::record(const WarpAccess& given, int32_t time) {
+    const WarpAccess access = given;  // which no store below can change
+    const ptrdiff_t start = ptrdiff_t(access.address - begin_) / ptrdiff_t(word_bytes);
+    const ptrdiff_t step = access.stride / ptrdiff_t(word_bytes);
+    const size_t count = access.what.lane_bytes() / word_bytes;
+    uint64_t lanes = access.lanes;
+    if (step == 0 && access.what.access() == Access::read) {
+        lanes = (lanes & -lanes) | uint64_t(1) << access.highest();  // two will do
     }
     while (lanes) {
         const int lane = __builtin_ctzll(lanes);
-        const int32_t thread = first + lane;
-        if (stride == word_bytes && nbytes == word_bytes && uint8_t(lanes >> lane) == 0xff) {
-            EightStamps threads = EightStamps{0, 1, 2, 3, 4, 5, 6, 7} + thread;
-            if (!visit_words(start + lane, threads, what, first)) {
+        const int32_t thread = access.first + lane;
+        if (step == 1 && count == 1) {
+            constexpr EightWords each{0, 1, 2, 3, 4, 5, 6, 7};
+            EightWords are_on = ((1 << each) & int32_t(lanes >> lane & 0xff)) != 0;
+            if (!record_words<IsJudged>(start + lane, each + thread, are_on, access, time)) {
                 return false;
             }
             lanes &= ~(uint64_t(0xff) << lane);
             continue;
         }
-        size_t word = start + lane * (stride / ptrdiff_t(word_bytes));
-        for (size_t end = word + nbytes / word_bytes; word < end; ++word) {
-            if (!visit_words(word, OneStamp{thread}, what, first)) {
+        for (size_t word = start + lane * step, end = word + count; word < end; ++word) {
+            if (!record_words<IsJudged>(word, OneWord{thread}, OneWord{-1}, access, time)) {
                 return false;
             }
         }
         lanes &= lanes - 1;
     }
     return true;
+}
+
+inline void RaceDetector::record_deferred() {
+    for (size_t i = 0; i < deferred_count_; ++i) {
+        record<false>(deferred_[i].access, deferred_[i].time);
+    }
+    deferred_count_ = 0;
+}
+
+inline bool RaceDetector::is_settled(uintptr_t address, size_t nbytes) const {
+    const int32_t* stamps = &words_.stamps[write][(address - begin_) / word_bytes];
+    const size_t count = (address % word_bytes + nbytes + word_bytes - 1) / word_bytes;
+    const uint32_t other_times = block_start_ - barrier_;
+    return other_times && !has_within(stamps, count, barrier_, other_times);
+}
+
+inline bool RaceDetector::defer_read(const WarpAccess& access) {
+    if (deferred_count_ == most_deferred) {
+        return false;
+    }
+    DeferredRead& note = deferred_[deferred_count_++];
+    note.access = access;
+    note.time = time_;
+    return true;
+}
+
+inline bool RaceDetector::visit_warp(const WarpAccess& access) {
+    record_deferred();
+    period_ += access.what.access() != Access::read;
+    return record<true>(access, time_);
 }
 
 }  // namespace usmrt

@@ -174,6 +174,20 @@ std::optional<Permission> MemoryGuard::judge(uintptr_t address, size_t nbytes, A
         access, nbytes, address, "the array", permission.begin, permission.end - permission.begin);
 }
 
+// As a device's write, since it must not move a page that the memory shares with other arrays.
+static void mark_as_unwritten(Allocation& allocation, uintptr_t address, size_t nbytes) {
+    constexpr size_t most_marked = size_t(64) << 20;  // the rest may never need real pages
+    nbytes = std::min(nbytes, most_marked);
+    Residency* residency = allocation.residency;
+    if (residency) {
+        residency->begin_device_write(address, nbytes);
+    }
+    std::fill_n(reinterpret_cast<uint32_t*>(address), nbytes / word_bytes, unwritten_word);
+    if (residency) {
+        residency->end_device_write(address, nbytes);
+    }
+}
+
 // A user's allocation begins or ends inside one of the library's.
 USMRT_EXPORT hipError_t usmrtDescribeAllocation(const void* start, size_t nbytes, int is_live) {
     return api_call([&] {
@@ -198,6 +212,9 @@ USMRT_EXPORT hipError_t usmrtDescribeAllocation(const void* start, size_t nbytes
         }
         regions.erase(first, regions.lower_bound(address + nbytes));
         regions[address] = {address, nbytes, is_live ? Region::never : ++frees_described};
+        if (is_live && allocation->kind != MemoryKind::variable && address % word_bytes == 0) {
+            mark_as_unwritten(*allocation, address, nbytes);
+        }
     });
 }
 

@@ -9,6 +9,9 @@
 
 namespace usmrt {
 
+// New memory is filled with this word, a NaN that no computation gives.
+constexpr uint32_t unwritten_word = 0xffa5c3e1;
+
 // Orders launches against frees: memory freed after a launch was queued is still live for it.
 uint64_t check_clock();
 

@@ -23,6 +23,7 @@ class Checks:
         self._sites = sites
         self._target = target
         self._first_thread = first_thread
+        self._last_call: tuple[Hook, str] | None = None  # with the block that it is in
         self._numbers: dict[tuple[Instruction, int], int] = {}
 
     def thread(self, lane: str) -> str:
@@ -82,7 +83,8 @@ class Checks:
             self._call("void", Hook.PASS_BARRIER)
 
     def pass_warp_barrier(self) -> None:
-        if self.is_on:
+        """Several in a row count as one."""
+        if self.is_on and self._last_call != (Hook.PASS_WARP_BARRIER, self._code.here):
             self._call("void", Hook.PASS_WARP_BARRIER, f"i32 {self._first_thread()}")
 
     def volatile(self) -> None:
@@ -127,6 +129,7 @@ class Checks:
         return self._numbers[instruction, kind]
 
     def _call(self, kind: str, hook: Hook, *arguments: str) -> str:
+        self._last_call = hook, self._code.here
         function = self._code.value(
             f"load ptr, ptr {hooks.address_of(hook)}, !invariant.load !{{}}"
         )

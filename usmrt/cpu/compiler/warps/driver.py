@@ -87,7 +87,8 @@ class _Driver:
 
     def arrive(self, barrier: Instruction) -> None:
         code, values = self.code, self.values
-        self.instructions.checks.reach_barrier(barrier)
+        if not self.plan.in_block or barrier.operands[2].integer is None:
+            self.instructions.checks.reach_barrier(barrier)
         if not self.has_tally:
             return
         predicate, kind = barrier.operands[0], values.mask_type

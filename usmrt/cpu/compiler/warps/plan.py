@@ -20,6 +20,8 @@ WARP_OPERATIONS = ("shuffle", "ballot", "match")
 # Wider vectors spread the cost of masks and barriers over more threads, but make more code.
 _WIDEST_FOR_SIZE = ((400, 32), (1200, 16), (6000, 8))
 _LARGEST_WRITTEN_TWICE = 300  # a larger kernel leaves blocks of odd shapes to fibres
+_USUAL_ROW = 16  # threads, in a block of two dimensions
+_LARGEST_WITH_TWO_WIDTHS = 120
 _LARGEST_WITH_WARPS = 12_000  # instructions
 _LARGEST = 60_000
 _PRIVATE_BYTES, _INTERLEAVED_BYTES = 7 << 20, 4 << 20  # of a worker's stack, which has 16 MiB
@@ -97,6 +99,8 @@ def make_plan(function: Function, callees: Callees, target: Target) -> Plan:
         variants = [Shapes(flow, width, grouping) for grouping in groupings]
         for shapes in variants:
             _require_free_waits(flow, shapes)
+    elif not narrowed_by and not in_step and not target.is_checked and _gains_from_long_rows(flow):
+        variants[:0] = [Shapes(flow, 2 * width, Grouping.WHOLE_ROWS)] * (width == _USUAL_ROW)
     return Plan(flow, variants, _in_block(flow), narrowed_by)
 
 
@@ -128,7 +132,13 @@ def _free_width(function: Function, size: int) -> int:
     """For a kernel that cannot tell which threads share a vector."""
     width = next((width for largest, width in _WIDEST_FOR_SIZE if size <= largest), 1)
     axes = {item.number for item in function if item.mode == primitives.THREAD_INDEX}
-    return min(width, 16) if axes - {0} else width  # rows are often 16 long
+    return min(width, _USUAL_ROW) if axes - {0} else width
+
+
+def _gains_from_long_rows(flow: Flow) -> bool:
+    """Whether it does so little that to move from one warp to the next is much of the work."""
+    size = sum(map(len, flow.function.blocks.values()))
+    return not flow.waits and not flow.loops and size <= _LARGEST_WITH_TWO_WIDTHS
 
 
 def _require_room(flow: Flow, width: int) -> None:
