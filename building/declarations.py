@@ -9,6 +9,7 @@ For each module it gives a .pxd file, and the source with a few edits that keep 
 | A function or method | Called directly from C, unless it is special, is decorated, takes `*args` or keyword-only arguments, or holds a closure. Another compiled module can only call it, not pass it on |
 | `name: Type` in such a function | A typed local. Loop variables need one; others are inferred |
 | `NAME: Final = number` | A constant |
+| `_name: Type = value` in a module | A C variable |
 | `cast(Type, value)` | Unchecked. Nor is None checked for: mypy does that |
 """  # noqa: E501
 
@@ -65,16 +66,17 @@ class Engine:
         module = self.modules[name]
         types = self._types(module)
         lines = ["cimport cython"]
-        for node, source in module.imports():
-            if direct := [
-                alias.name for alias in node.names if self._is_direct(source, alias.name)
-            ]:
+        for imported, source in module.imports():
+            direct = [each.name for each in imported.names if self._is_direct(source, each.name)]
+            if direct:
                 lines.append(f"from {source} cimport {', '.join(direct)}")
         for node in module.tree.body:
             if isinstance(node, ast.FunctionDef) and _is_direct_function(node):
                 lines += _function(node, types, is_method=False)
             elif isinstance(node, ast.ClassDef) and node.name in self._classes[name]:
                 lines += _class(node, types)
+            elif isinstance(node, ast.AnnAssign):
+                lines += _variable(node)
         return "\n".join([*lines, ""])
 
     def source(self, name: str) -> str:
@@ -121,9 +123,9 @@ class Engine:
                     node,
                     ast.unparse(ast.ImportFrom(node.module, kept, node.level)) if kept else "pass",
                 )
-        for node in module.tree.body:
-            if isinstance(node, ast.ImportFrom) and node.module == "__future__":
-                yield node, "from __future__ import annotations; import cython"
+        for statement in module.tree.body:
+            if isinstance(statement, ast.ImportFrom) and statement.module == "__future__":
+                yield statement, "from __future__ import annotations; import cython"
 
     def _expression_edits(self, module: Module) -> Iterator[Edit]:
         constants, types = dict(self._constants[module.name]), self._types(module)
@@ -132,6 +134,7 @@ class Engine:
             constants |= {
                 each.name: known[each.name] for each in imported.names if each.name in known
             }
+        constructors = {f"{name}.__new__" for name in types}
         in_strings = {
             inner
             for node in ast.walk(module.tree)
@@ -153,6 +156,8 @@ class Engine:
                 yield node.func, "cython.cast"
                 if ast.unparse(node.args[0]) not in types:
                     yield node.args[0], "object"
+            elif isinstance(node, ast.Call) and ast.unparse(node.func) in constructors:
+                yield node, f"cython.cast({ast.unparse(node.args[0])}, {ast.unparse(node)})"
 
 
 def _is_direct_function(node: ast.FunctionDef) -> bool:
@@ -201,6 +206,15 @@ def _function(node: ast.FunctionDef, types: set[str], is_method: bool) -> list[s
     return [f"@cython.locals({local_types})", line] if typed else [line]
 
 
+def _variable(node: ast.AnnAssign) -> list[str]:
+    name, annotation = ast.unparse(node.target), ast.unparse(node.annotation)
+    if not name.startswith("_") or annotation == "Final":
+        return []
+    return [
+        f"cdef {'type' if annotation == 'type[Any]' else _c_type(node.annotation, set())} {name}"
+    ]
+
+
 def _class(node: ast.ClassDef, types: set[str]) -> list[str]:
     body = []
     for member in node.body:
@@ -230,6 +244,11 @@ def _class_edits(node: ast.ClassDef) -> Iterator[Edit]:
     for member in node.body:
         if isinstance(member, ast.AnnAssign):
             yield member, "pass"
+        elif getattr(member, "name", "") == "__del__" and "short_lived" in marks:
+            line, start = member.lineno, member.col_offset
+            end = start + len("def __del__")
+            head = ast.Pass(lineno=line, end_lineno=line, col_offset=start, end_col_offset=end)
+            yield head, "def __dealloc__"
 
 
 def _edited(text: str, edits: list[Edit]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -34,18 +35,27 @@ MODULES = [
     f"usmrt.{folder}{name}" for folder, names in _FOLDERS.items() for name in names.split() or [""]
 ]
 _SHARED = "usmrt.support._cython"  # Cython's own support code, once instead of in each module
+_IS_DEBUG = bool(os.environ.get("USMRT_DEBUG_BUILD"))  # quick to build, and full of checks
 _DIRECTIVES = {
     "language_level": 3,
     "annotation_typing": False,
     "infer_types": True,
     "auto_pickle": False,
+    "boundscheck": _IS_DEBUG,
 }
 
 
 def extensions() -> list[Extension]:
-    flags = ["-O1", "-g0", "-w", "-fvisibility=hidden", "-fno-plt"]
-    # Assertions say who must have the lock.
-    macros = [] if os.environ.get("USMRT_DEBUG_BUILD") else [("CYTHON_WITHOUT_ASSERTIONS", None)]
+    flags = [
+        "-O0" if _IS_DEBUG else "-O2",
+        "-g0",
+        "-w",
+        "-fvisibility=hidden",
+        "-fno-plt",
+        "-fno-stack-protector",
+    ]
+    macros: list[tuple[str, str | None]] = [("CYTHON_VECTORCALL_TPNEW", "0")]
+    macros += [] if _IS_DEBUG else [("CYTHON_WITHOUT_ASSERTIONS", None)]
     return [
         Extension(
             name,
@@ -93,7 +103,7 @@ class BuildExtensions(build_ext):
         return True
 
     def _translate(self, extensions: list[Extension], cores: int) -> None:
-        from Cython.Build import cythonize
+        cython: Any = importlib.import_module("Cython.Build")
 
         engine, root = Engine(MODULES), Path(self.build_temp, "engine").resolve()
         sources = [Extension(_SHARED, [_SHARED.replace(".", "/") + ".c"])]
@@ -110,7 +120,7 @@ class BuildExtensions(build_ext):
             sources.append(Extension(name, [str(path.with_suffix(next(iter(files))))]))
         options: dict[str, Any] = {"shared_utility_qualified_name": _SHARED, "quiet": True}
         with contextlib.chdir(root):  # so that tracebacks name the package's own files
-            cythonize(sources, nthreads=cores, compiler_directives=_DIRECTIVES, **options)
+            cython.cythonize(sources, nthreads=cores, compiler_directives=_DIRECTIVES, **options)
         for extension in extensions:
             extension.sources = [os.path.relpath(root / f"{extension.name.replace('.', '/')}.c")]
 

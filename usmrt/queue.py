@@ -61,7 +61,7 @@ _LAZY_FUNCTIONS = (
 _LAZY_FLAGS = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _ADVICE = get_args(Advice)
 _FILL_ON_DEVICE_FROM: Final = 1 << 20  # bytes; the host zeroes less sooner than it queues it
-_ndarray: Any = np.ndarray
+_ndarray: type[Any] = np.ndarray
 
 
 class Queue:
@@ -305,7 +305,7 @@ class Queue:
         a wait for the copy returns.
         """
         destination, source = self._operand("dst", dst), self._operand("src", src)
-        _check_alike(dst if destination is None else destination, src if source is None else source)
+        _check_alike(dst, destination, src, source)
         if not isinstance(dst, HasRegion) and not dst.flags.writeable:
             raise ArgumentError("dst is a read-only NumPy array")
         if destination is None:
@@ -563,22 +563,21 @@ def _is_lazy(fn: Any) -> bool:
 
 
 def _layout_of(array: Any) -> tuple[Any, Any]:
-    region: Region
-    if isinstance(array, Region):
-        region = array
-        return region.shape, region.element.dtype
-    if not isinstance(array, (Array, _ndarray)):
+    if not isinstance(array, HasRegion) and not isinstance(array, _ndarray):
         raise ArgumentError(f"expected a usmrt.Array or a NumPy array, not {brief(array)}")
-    return array.shape, array.dtype
+    given: Any = array
+    return given.shape, given.dtype
 
 
 def _kind_of(array: Any) -> Any:
     return array.kind if isinstance(array, Array) else "shared"
 
 
-def _check_alike(destination: Any, source: Any) -> None:
-    shape, dtype = _layout_of(destination)
-    source_shape, source_dtype = _layout_of(source)
+def _check_alike(dst: Any, destination: Region | None, src: Any, source: Region | None) -> None:
+    shape = dst.shape if destination is None else destination.shape
+    dtype = dst.dtype if destination is None else destination.element.dtype
+    source_shape = src.shape if source is None else source.shape
+    source_dtype = src.dtype if source is None else source.element.dtype
     if shape != source_shape or not (dtype is source_dtype or same_layout(dtype, source_dtype)):
         raise ArgumentError(
             f"cannot copy shape {source_shape} of {spelled(source_dtype)} to shape {shape} of "

@@ -12,7 +12,7 @@ from .memory.ordering import QueueOrder
 from .memory.residency.base import are_ready
 from .memory.space import Space
 from .memory.work import NO_STREAM, Store, Target, Work
-from .streams.clock import Clock, Stamp, TakeStamp, clock_of
+from .streams.clock import Clock, Stamp, clock_of, take_stamp
 from .streams.driver import AdapterCall, Command, KernelCall, issue_all
 from .streams.event import Event, needs_of, new_event
 from .streams.foreign import DEFAULT_STREAM, PER_THREAD_STREAM, Precede
@@ -95,26 +95,30 @@ class Scheduler(Target):
         self.order.record(work, stream, stream.submitted, any_order, order)
 
     def issue(
-        self, work: Work, stream: Stream, number: int, needs: Needs, stamps: list[Stamp] | None
+        self,
+        work: Work,
+        stream: Stream,
+        number: int,
+        needs: Needs,
+        stamps: list[Stamp] | None,
+        is_prompt: bool,
     ) -> None:
-        """Once the command is recorded, it takes its turn even if it then fails."""
+        """Once the command is recorded, it takes its turn even if it then fails.
+
+        `is_prompt` says that its turn has come, and that its memory is where it must be.
+        """
         point: Point
         store: Store
-        residency = self.space.residency
         commands = _NOTHING
         self.timeline.section.begin_turn()
         try:
             try:
-                stream.wait_for_turn(number - 1)
+                if not is_prompt:
+                    stream.wait_for_turn(number - 1)
                 for point in needs.points:
                     stream.follow(stream_of(point), point.number)
-                if work.kernels:
-                    if not are_ready(work.uses, stream):
-                        residency.before_kernel(stream, work.uses)
-                elif not work.is_hint:
-                    residency.before_transfer(stream, work.uses)
-                if work.action is not None:
-                    work.action(stream)
+                if not is_prompt:
+                    self._see_to_residency(work, stream)
                 commands = self._commands_of(work, stream, needs, stamps)
             finally:
                 interruption = self._call_driver(work, stream, commands)
@@ -166,15 +170,17 @@ class Scheduler(Target):
         is_prompt = stream.issued == stream.submitted and work.action is None
         for point in needs.points:
             other = stream_of(point)
-            if not stream.is_after(other, point.number) and not stream.is_on(other):
+            is_observed_here = other.is_observed and stream.is_on(other)
+            if not is_observed_here and not stream.is_after(other, point.number):
                 is_prompt &= other.cover(point.number)
         is_prompt = is_prompt and are_ready(work.uses, stream)
         self.record(work, stream, any_order, BEHIND if is_prompt else WILL_BE_BEHIND)
         number = stream.submitted
-        self.issue(work, stream, number, needs, stamps)
+        self.issue(work, stream, number, needs, stamps, is_prompt and work.kernels > 0)
         self.space.counters.launches += work.kernels
         event = new_event(self.timeline, stream, number, stamps)
-        if work.producers is not None and stream is not self.main and stream.is_shared:
+        is_theirs = work.producers is not None and stream is not self.main and stream.is_shared
+        if is_theirs and stream.handle != DEFAULT_STREAM:
             stream.mark()  # its owner may destroy it before anyone waits
         stream.tidy()
         return event
@@ -200,6 +206,15 @@ class Scheduler(Target):
         self.space.counters.launches += work.kernels
         return new_event(self.timeline, stream, entry.number, entry.stamps)
 
+    def _see_to_residency(self, work: Work, stream: Stream) -> None:
+        if work.kernels:
+            if not are_ready(work.uses, stream):
+                self.space.residency.before_kernel(stream, work.uses)
+        elif not work.is_hint:
+            self.space.residency.before_transfer(stream, work.uses)
+        if work.action is not None:
+            work.action(stream)
+
     def _call_driver(self, work: Work, stream: Stream, commands: list[Command]) -> Any:
         if not stream.preparations:
             return stream.issue(commands, not work.kernels, work.is_brief)
@@ -221,11 +236,9 @@ class Scheduler(Target):
                 if isinstance(command, KernelCall):
                     commands.append(AdapterCall("describe_arguments", self._reach_of(work)))
                 commands.append(command)
-        if stamps is not None:
-            take_stamp = TakeStamp(self.clock, stamps)
-            commands = (
-                [take_stamp] if work.task is not None else [take_stamp, *commands, take_stamp]
-            )
+        if stamps is not None and self.clock is not None:
+            stamp = take_stamp(self.clock, stamps)
+            commands = [stamp] if work.task is not None else [stamp, *commands, stamp]
         for point in needs.points:
             other = stream_of(point)
             if other.is_observed and not stream.is_on(other):
@@ -396,11 +409,13 @@ class _Pending(Deferred):
         task()
 
     def issue(self) -> None:
-        self.scheduler.issue(self.work, self.stream, self.number, self.needs, self.stamps)
+        self.scheduler.issue(self.work, self.stream, self.number, self.needs, self.stamps, False)
 
 
 def _must_defer(work: Work, stream: Stream, needs: Needs) -> bool:
-    return work.task is not None or stream.deferred_from != 0 or any_deferred(needs)
+    if work.task is not None or stream.deferred_from:
+        return True
+    return len(needs.points) > 0 and any_deferred(needs)
 
 
 def _check_alive(uses: list[Use]) -> None:

@@ -12,7 +12,7 @@ from typing import Any, Final, final
 
 import numpy as np
 
-from ..support.raw import address_of, copy_memory
+from ..support.raw import address_of, copy_memory, is_contiguous
 from ..support.section import shield
 from ..support.workers import hand_over
 from . import geometry
@@ -25,15 +25,15 @@ _MOST_THREADS = min(len(os.sched_getaffinity(0)), 8)
 def store(destination: Region, values: NDArray) -> None:
     """The dtypes have one layout, and `values` broadcast to the region."""
     nbytes: int = values.nbytes
-    if destination.strides is None and nbytes == destination.nbytes and values.flags.c_contiguous:
-        _copy_bytes(destination.address, address_of(values), nbytes)
+    if destination.strides is None and nbytes == destination.nbytes and is_contiguous(values):
+        copy_memory(destination.address, address_of(values), nbytes)
     else:
         _assign(destination.ghost(), values)
 
 
 def load(destination: NDArray, source: Region) -> None:
-    if source.strides is None and destination.flags.c_contiguous:
-        _copy_bytes(address_of(destination), source.address, source.nbytes)
+    if source.strides is None and is_contiguous(destination):
+        copy_memory(address_of(destination), source.address, source.nbytes)
     else:
         _assign(destination, source.ghost())
 
@@ -44,21 +44,6 @@ def repeat(address: int, size: int, nbytes: int) -> None:
         width = min(size, nbytes - size)
         copy_memory(address + size, address, width)
         size += width
-
-
-def _copy_bytes(destination: int, source: int, nbytes: int) -> None:
-    if nbytes < 2 * _SMALLEST_SHARE or abs(destination - source) < nbytes:
-        return copy_memory(destination, source, nbytes)
-    threads: int = min(nbytes // _SMALLEST_SHARE, _MOST_THREADS)
-    size: int = max(nbytes // (4 * threads), _SMALLEST_SHARE // 2) & -4096
-    shares = [
-        (destination + at, source + at, min(size, nbytes - at)) for at in range(0, nbytes, size)
-    ]
-    _Shares(_copy_share, shares).run(threads)
-
-
-def _copy_share(*share: int) -> None:
-    copy_memory(share[0], share[1], share[2])
 
 
 def _assign(destination: NDArray, source: NDArray) -> None:
@@ -76,19 +61,17 @@ def _assign(destination: NDArray, source: NDArray) -> None:
         return
     source = np.broadcast_to(source, destination.shape)
     shares = geometry.pieces(destination, source, -(-destination.nbytes // threads) + 4096)
-    _Shares(np.copyto, list(shares)).run(threads)
+    _Shares(list(shares)).run(threads)
 
 
 @final
 class _Shares:
-    """Parts of one copy, each done by whichever thread comes first."""
+    """Parts of one strided copy, each done by whichever thread comes first."""
 
-    _copy: Any
     _waiting: deque[tuple[Any, ...]]
     _done: SimpleQueue[BaseException | None]
 
-    def __init__(self, copy: Any, shares: list[tuple[Any, ...]]) -> None:
-        self._copy = copy
+    def __init__(self, shares: list[tuple[Any, ...]]) -> None:
         self._waiting = deque(shares)
         self._done = SimpleQueue()
 
@@ -112,7 +95,7 @@ class _Shares:
             except IndexError:
                 return
             try:
-                self._copy(*share)
+                np.copyto(*share)
             except BaseException as error:
                 self._done.put(error)
             else:

@@ -26,7 +26,7 @@ from .region import NDArray, Region, new_region
 from .staging import download, upload
 
 _BYTE = element_of(np.dtype(np.uint8))
-_ndarray: Any = np.ndarray
+_ndarray: type[Any] = np.ndarray
 _empty: Any = np.empty
 _asarray: Any = np.asarray
 

@@ -21,13 +21,22 @@ from ..memory.work import Store, Target, Work, new_work
 from ..streams.event import place_of, spanning
 from ..streams.stream import Epilogue, Stream, wait_for
 from ..streams.timeline import any_deferred
+from ..support.markers import short_lived
 from ..support.raw import address_of
 from . import geometry
 from .copying import load, store
 from .elements import element_of
 from .pointees import StagedStore
 from .region import NDArray, Region, like, new_region, set_bounds
-from .transfer import BRIEF_BYTES, PIECE_BYTES, copy_commands, forwards, staging_for, transfer_work
+from .transfer import (
+    BRIEF_BYTES,
+    PIECE_BYTES,
+    copy_commands,
+    forwards,
+    staging_for,
+    staging_use,
+    transfer_work,
+)
 
 _PIECES_IN_FLIGHT: Final = 16  # a longer copy waits for its early pieces, so staging stays bounded
 _SMALLEST_PIECE: Final = 1 << 20
@@ -47,33 +56,25 @@ def upload(
     space = destination.space()
     if target.is_live and space.pageable.ledger is not None and destination.nbytes:
         _wait_for_downloads(space, source)
-    return _Transfer(target, use, stores, True, True).run(destination, source, depends_on)
+    return _transfer(target, use, stores, True, True).run(destination, source, depends_on)
 
 
 def download(
     target: Target, destination: NDArray, source: Region, depends_on: Any, is_new: bool
 ) -> Any:
     """With `is_new`, no other command can know of the destination."""
-    transfer = _Transfer(target, source.use(READ), None, False, is_new)
+    transfer = _transfer(target, source.use(READ), None, False, is_new)
     return transfer.run(source, destination, depends_on)
 
 
 @final
+@short_lived
 class _Transfer:
     _target: Target
     _use: Use
     _stores: list[Store] | None
     _is_upload: bool
     _is_new: bool
-
-    def __init__(
-        self, target: Target, use: Use, stores: list[Store] | None, is_upload: bool, is_new: bool
-    ) -> None:
-        self._target = target
-        self._use = use
-        self._stores = stores
-        self._is_upload = is_upload
-        self._is_new = is_new
 
     def run(self, region: Region, array: NDArray, depends_on: Any) -> Any:
         if not region.nbytes:
@@ -106,10 +107,10 @@ class _Transfer:
                     wait_for(place_of(event))
 
     def _submit(self, part: Region, data: NDArray, depends_on: Any, is_last: bool) -> Any:
-        staging = staging_for(part, like(part))
+        staging = staging_for(self._target, part, like(part))
         if self._is_upload:
             return self._submit_upload(part, data, staging, depends_on, is_last)
-        uses = [self._use, staging.use(WRITE)]
+        uses = [self._use, staging_use(staging, WRITE)]
         if not self._is_new:
             uses.append(_pageable(part.space(), data, WRITE))
         work = transfer_work(copy_commands(staging, part), uses, part.nbytes)
@@ -122,7 +123,7 @@ class _Transfer:
     def _submit_upload(
         self, part: Region, data: NDArray, staging: Region, depends_on: Any, is_last: bool
     ) -> Any:
-        uses = [self._use, staging.use(READ)]
+        uses = [self._use, staging_use(staging, READ)]
         work = transfer_work(copy_commands(part, staging), uses, part.nbytes)
         if self._target.is_live:
             _stage(staging, data)
@@ -134,6 +135,18 @@ class _Transfer:
             if part.element.pointer_offsets:
                 work.stores = [StagedStore(part, staging)]
         return self._target.submit(work, depends_on, False)
+
+
+def _transfer(
+    target: Target, use: Use, stores: list[Store] | None, is_upload: bool, is_new: bool
+) -> _Transfer:
+    transfer: _Transfer = _Transfer.__new__(_Transfer)
+    transfer._target = target
+    transfer._use = use
+    transfer._stores = stores
+    transfer._is_upload = is_upload
+    transfer._is_new = is_new
+    return transfer
 
 
 @final

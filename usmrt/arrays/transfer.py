@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Final
+from typing import Any, Final, cast
 
 import numpy as np
 
 from ..adapter import BLOCKING_TRANSFERS
 from ..errors import ArgumentError
-from ..memory.chunk import Slab, Use
-from ..memory.heap import STAGING
+from ..memory.chunk import Allocation, Chunk, Slab, Use, new_use
 from ..memory.ledger import INITIALISE, READ
+from ..memory.pool import Pool
 from ..memory.work import Store, Target, Work, new_work
-from ..streams.driver import BoxCopy, Command, PatternFill, linear_copy
+from ..streams.driver import BoxCopy, Command, linear_copy, pattern_fill
 from ..support.raw import address_of_bytes, copy_memory
 from . import geometry
 from .copying import repeat
@@ -22,6 +22,8 @@ from .region import Region, allocate, like, new_region
 PIECE_BYTES: Final = 16 << 20  # of staging
 BRIEF_BYTES: Final = 64 << 10  # a transfer of no more is over in microseconds
 _SEED_BYTES: Final = 64 << 10
+_SCRATCH_BYTES: Final = 256 << 10
+_SCRATCH_UP_TO: Final = 16 << 10
 
 
 def copy_region(
@@ -63,11 +65,11 @@ def fill_region(
             byte: int = pattern[at]
             value |= byte << 8 * at
         repeats = destination.nbytes // period
-        work.commands.append(PatternFill(destination.address, value, period, repeats))
+        work.commands.append(pattern_fill(destination.address, value, period, repeats))
     elif destination.strides is None:
-        _fill_by_doubling(work, destination, pattern)
+        _fill_by_doubling(target, work, destination, pattern)
     else:
-        _fill_by_copying(work, destination, pattern)
+        _fill_by_copying(target, work, destination, pattern)
     return target.submit(work, depends_on, False)
 
 
@@ -96,9 +98,33 @@ def copy_commands(destination: Region, source: Region) -> list[Command]:
     return commands
 
 
-def staging_for(beside: Region, planned: Region) -> Region:
-    pool = beside.space().heap.pools[beside.chunk().slab.device, STAGING]
-    return allocate(planned, beside.owner(), pool)
+def staging_for(target: Target, beside: Region, planned: Region) -> Region:
+    """Small transfers take the next bytes of one allocation, which is replaced when full."""
+    space = beside.space()
+    pool: Pool = space.heap.staging[beside.chunk().slab.device]
+    if planned.nbytes > _SCRATCH_UP_TO or not target.is_live:
+        return allocate(planned, beside.owner(), pool)
+    space.section.enter()
+    try:
+        space.timeline.check_open()
+        if pool.scratch is None or pool.scratch_used + planned.nbytes > _SCRATCH_BYTES:
+            pool.scratch = space.heap.allocate(pool, _SCRATCH_BYTES, space.scratch_owner)
+            pool.scratch_used = 0
+        planned.allocation = pool.scratch
+        planned.address = cast(Chunk, pool.scratch.chunk).address + pool.scratch_used
+        pool.scratch_used += planned.nbytes + -planned.nbytes % 64
+    finally:
+        space.section.leave()
+    return planned
+
+
+def staging_use(staging: Region, mode: int) -> Use:
+    """No byte of the scratch is used twice, so a use of it only has to keep it."""
+    allocation: Allocation = staging.allocation
+    if allocation.owner is not staging.space().scratch_owner:
+        return staging.use(mode)
+    chunk = staging.chunk()
+    return new_use(chunk, chunk.address, chunk.end, READ, allocation)
 
 
 def forwards(region: Region) -> Region:
@@ -119,11 +145,11 @@ def _driver_can_fill(target: Target, slab: Slab) -> bool:
     )
 
 
-def _fill_by_doubling(work: Work, destination: Region, pattern: bytearray) -> None:
+def _fill_by_doubling(target: Target, work: Work, destination: Region, pattern: bytearray) -> None:
     size, address = destination.element.size, destination.address
     planned = like(destination)
     planned.nbytes = done = min(destination.nbytes, max(_SEED_BYTES // size, 1) * size)
-    seed = _seed(work, destination, planned, pattern)
+    seed = _seed(work, staging_for(target, destination, planned), pattern)
     on_host = destination.chunk().slab.is_on_host
     work.commands.append(linear_copy(address, seed.address, done, on_host))
     while done < destination.nbytes:
@@ -132,25 +158,24 @@ def _fill_by_doubling(work: Work, destination: Region, pattern: bytearray) -> No
         done += width
 
 
-def _fill_by_copying(work: Work, destination: Region, pattern: bytearray) -> None:
+def _fill_by_copying(target: Target, work: Work, destination: Region, pattern: bytearray) -> None:
     part: Region
     destination = forwards(destination)
     parts = [destination]
     if destination.nbytes > PIECE_BYTES:
         ghost = destination.ghost()
         parts = [destination.part(each) for each, _ in geometry.pieces(ghost, ghost, PIECE_BYTES)]
-    seed = _seed(work, destination, like(parts[0]), pattern)
+    seed = _seed(work, staging_for(target, destination, like(parts[0])), pattern)
     for part in parts:
         source = new_region(seed.allocation, seed.address, part.shape, part.element, part.nbytes)
         work.commands += copy_commands(part, source)
 
 
-def _seed(work: Work, destination: Region, planned: Region, pattern: bytearray) -> Region:
-    seed = staging_for(destination, planned)
-    section = destination.space().section
+def _seed(work: Work, seed: Region, pattern: bytearray) -> Region:
+    section = seed.space().section
     section.enter()
     try:
-        work.uses.append(seed.use(READ))
+        work.uses.append(staging_use(seed, READ))
         copy_memory(seed.address, address_of_bytes(pattern), len(pattern))
         repeat(seed.address, len(pattern), seed.nbytes)
     finally:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import threading
 from collections.abc import Sequence
 from typing import Any, NoReturn, final
 
@@ -18,6 +17,7 @@ from ..scheduler import Scheduler
 from ..streams.event import Event, as_list, spanning
 from ..support.dtypes import brief
 from ..support.handles import refuse_pickling
+from ..support.raw import RecursiveLock
 from ..support.section import hold_signals, release_signals
 from .edges import find_edges
 from .instance import Instance, Segment, are_alike, recount
@@ -33,7 +33,7 @@ class Recording:
     owner: Owner
     device: Device
     in_order: bool
-    lock: Any
+    lock: RecursiveLock
     refusal: str | None
     steps: list[Step]
     allocations: dict[Allocation, int]
@@ -41,13 +41,14 @@ class Recording:
     _edges: Edges
     _are_edges_current: bool
     _instances: dict[Device, Instance]
+    _latest: Instance | None  # of those, while it is current
     _turn: Chunk
 
     def __init__(self, owner: Owner, device: Device, in_order: bool) -> None:
         self.owner = owner
         self.device = device
         self.in_order = in_order
-        self.lock = threading.RLock()
+        self.lock = RecursiveLock()
         self._turn = token()
         self.discard("the graph is still being captured")
 
@@ -55,6 +56,7 @@ class Recording:
         self.steps.append(step)
         recount(self.allocations, [], step.allocations)
         self._are_edges_current = False
+        self._latest = None
         return len(self.steps) - 1
 
     def discard(self, reason: str) -> None:
@@ -66,6 +68,7 @@ class Recording:
             self._edges = []
             self._are_edges_current = False
             self._instances = {}
+            self._latest = None
 
     def check_usable(self) -> None:
         allocation: Allocation
@@ -84,25 +87,13 @@ class Recording:
         return self._edges
 
     def replay(self, scheduler: Scheduler, depends_on: Any) -> Any:
-        segment: Segment
-        space = self.owner.space
         if self.follows:
             depends_on = as_list(depends_on) + self.follows
-        with self.lock:
-            self.check_usable()
-            instance = self._instance(scheduler.device)
-            uses = instance.uses()
-            space.review(uses, scheduler.device, "the graph")
-            if space.dropped_graphs:
-                space.give_back()
-            works = []
-            for segment in instance.segments:
-                works.append(segment.next_replay(uses))
-                for task in segment.tasks:
-                    works.append(_task(task, uses))
-            if len(works) == 1:
-                return scheduler.submit(works[0], depends_on, False)
-            return _submit_all(scheduler, works, list(as_list(depends_on)))
+        self.lock.acquire()
+        try:
+            return self._replay(scheduler, depends_on)
+        finally:
+            self.lock.release()
 
     def update(self, index: int, work: Work, call: Call) -> None:
         instance: Instance
@@ -110,6 +101,7 @@ class Recording:
         new = Step(work, old.after, old.any_order, call)
         works = [(device, new.work_on(device)) for device in self._instances]
         self.steps[index] = new
+        self._latest = None
         recount(self.allocations, old.allocations, new.allocations)
         if (old.any_order or not self.in_order) and not are_alike(work.uses, old.work.uses):
             self._are_edges_current = False
@@ -117,6 +109,26 @@ class Recording:
             instance = self._instances[device]
             if not instance.replace(index, work):
                 del self._instances[device]
+
+    def _replay(self, scheduler: Scheduler, depends_on: Any) -> Any:
+        segment: Segment
+        space, instance = self.owner.space, self._latest
+        self.check_usable()
+        if instance is None or instance.device is not scheduler.device:
+            instance = self._latest = self._instance(scheduler.device)
+        uses = instance.uses()
+        space.review(uses, scheduler.device, "the graph")
+        if space.dropped_graphs:
+            space.give_back()
+        segment = instance.segments[0]
+        if len(instance.segments) == 1 and not segment.tasks:
+            return scheduler.submit(segment.next_replay(uses), depends_on, False)
+        works = []
+        for segment in instance.segments:
+            works.append(segment.next_replay(uses))
+            for task in segment.tasks:
+                works.append(_task(task, uses))
+        return _submit_all(scheduler, works, list(as_list(depends_on)))
 
     def _instance(self, device: Device) -> Instance:
         if not self._are_edges_current or device not in self._instances:
@@ -143,7 +155,6 @@ def _task(task: Any, uses: list[Use]) -> Work:
 
 def _submit_all(scheduler: Scheduler, works: list[Work], depends_on: Any) -> Any:
     """Half a replay must not run."""
-
     hold_signals()
     try:
         first = last = scheduler.submit(works[0], depends_on, False)
@@ -224,8 +235,11 @@ class Node:
         indirect: Any = _UNCHANGED,
     ) -> None:
         """Changes a launch for the replays that follow. It is checked as a launch is."""
-        with self._recording.lock:
+        self._recording.lock.acquire()
+        try:
             self._update(kernel, grid, block, args, shared, indirect)
+        finally:
+            self._recording.lock.release()
 
     def wait(self) -> NoReturn:
         raise DeviceError(

@@ -19,6 +19,7 @@ from ..memory.work import Store, Work, new_work
 from ..streams.driver import Command, Driver, KernelCall, issue_all
 from ..streams.stream import Stream
 from ..support.intervals import Ranges, pairs, with_range
+from ..support.markers import short_lived
 from .steps import Flat, Step
 
 _MAX_RANGES: Final = 16  # of one chunk in one mode; more are taken as one
@@ -38,6 +39,7 @@ class Segment:
     _space: Space
     _is_real: bool
     _version: int
+    _applied: int
     _queued_changes: deque[tuple[int, dict[int, Command]]]
     _handle: Any
     _executables: tuple[int, ...]
@@ -47,7 +49,7 @@ class Segment:
         self.commands = []
         self.edges = []
         self.tasks = []
-        self.kernels = self._version = 0
+        self.kernels = self._version = self._applied = 0
         self.transfer_uses = []
         self.stores = []
         self.changes = {}
@@ -79,10 +81,10 @@ class Segment:
 
     def launch(self, driver: Driver, stream: int, version: int) -> None:
         """Replays of one graph are issued one after another, so this needs no lock."""
-        while self._queued_changes and self._queued_changes[0][0] <= version:
+        while self._applied < version and self._queued_changes:
             for node, command in self._queued_changes[0][1].items():
                 self._change(driver, node, command)
-            self._queued_changes.popleft()
+            self._applied = self._queued_changes.popleft()[0]
         if not self._is_real:
             commands = [command for command in self.commands if command is not None]
             interruption = issue_all(commands, driver, stream)
@@ -111,6 +113,7 @@ class Segment:
 
 
 @final
+@short_lived
 class _Replay(Command):
     segment: Segment
     version: int
@@ -124,6 +127,7 @@ class _Replay(Command):
 
 @final
 class Instance:
+    device: Device
     segments: list[Segment]
     _turn: Use  # replays of one graph run one after another
     _positions: list[int]
@@ -136,6 +140,7 @@ class Instance:
         step: Step
         work: Work
         segment: Segment
+        self.device = device
         self.segments = [Segment(space, device)]
         self._turn = whole(turn, WRITE)
         self._positions = flat.positions

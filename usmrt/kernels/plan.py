@@ -160,11 +160,12 @@ class Plan:
         call.function = self._handle
         call.offsets = self.offsets
         call.x = _extent("grid", grid, 0)
-        call.y = _extent("grid", grid, 1)
-        call.z = _extent("grid", grid, 2)
         call.block_x = _extent("block", block, 0)
-        call.block_y = _extent("block", block, 1)
-        call.block_z = _extent("block", block, 2)
+        call.y = call.z = call.block_y = call.block_z = 1
+        if type(grid) is not int:
+            call.y, call.z = _extent("grid", grid, 1), _extent("grid", grid, 2)
+        if type(block) is not int:
+            call.block_y, call.block_z = _extent("block", block, 1), _extent("block", block, 2)
         if 1.0 * call.block_x * call.block_y * call.block_z > self.max_block_size:
             raise LaunchError(
                 f"a block of {brief(math.prod(map(operator.index, _axes(block))))} threads is too "

@@ -57,6 +57,7 @@ class Heap:
     imports: Imports
     visitors: Visitors
     pools: dict[tuple[Device, str], Pool]
+    staging: dict[Device, Pool]
     dropped: deque[Chunk]
     has_warned_of_atomics: bool
     _busy: dict[Stream, deque[_Busy]]
@@ -85,6 +86,7 @@ class Heap:
                 self.pools[device, kind] = Pool(kind, device, 0, 1)
             granularity = residency.slab_granularity(device)
             self.pools[device, "shared"] = Pool("shared", device, residency.page_size, granularity)
+        self.staging = {device: self.pools[device, STAGING] for device in self.timeline.devices}
         self.has_warned_of_atomics = False
         self._busy = {}
         self._busy_bytes = self._busy_adopted = self._quarantine_bytes = 0
@@ -200,6 +202,8 @@ class Heap:
         slab: Slab
         shield()
         self.visitors.tidy()
+        for pool in self.staging.values():
+            pool.scratch = None
         self.collect()
         self.reclaim(True)
         while self._quarantine:
@@ -226,12 +230,14 @@ class Heap:
         self.residency.drain_closed_views()
         for pool in self.pools.values():
             pool.classes = {}
+            pool.scratch = None
         self._busy = {}
         slabs = self.slabs.values() + [chunk.slab for chunk in self.imports.chunks]
         self._destroy([slab for slab in slabs if not any(map(Chunk.is_viewed, slab.chunks))])
 
     def _file(self, chunk: Chunk, needs: Needs) -> None:
         point: Point
+        has_failed = False
         for point in needs.points:
             if point.number > point.track.completed:
                 busy: _Busy = _Busy.__new__(_Busy)
@@ -245,7 +251,8 @@ class Heap:
                 self._busy_bytes += chunk.end - chunk.address
                 self._busy_adopted += chunk.slab.size_class is None
                 return
-        self._recycle(chunk)
+            has_failed |= point.track.failures is not None
+        self._recycle(chunk, has_failed)
 
     def _wait_for_busy(self, only_oldest: bool) -> None:
         busy: _Busy
@@ -259,13 +266,16 @@ class Heap:
         self.timeline.check_open()
         self.reclaim(True)
 
-    def _recycle(self, chunk: Chunk) -> None:
+    def _recycle(self, chunk: Chunk, has_failed: bool) -> None:
         slab = chunk.slab
         if chunk.claim is not None and chunk in self.visitors.counts:
             shield()
             self.visitors.forget(chunk)
-        chunk.ledger = chunk.exposures = chunk.claim = None
         chunk.is_published = False
+        # A ledger of finished commands orders nothing, and saves the next allocation making one.
+        if has_failed or chunk.claim is not None or slab.size_class is None:
+            chunk.ledger = None
+        chunk.exposures = chunk.claim = None
         if slab.size_class is None:
             self._unregister(slab)
         elif not self.check:

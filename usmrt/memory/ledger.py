@@ -51,7 +51,7 @@ class Span:
     age: int  # the ledger's count of uses at the last one here
     tidy_at: int
 
-    def note(self, track: Track, number: int, mode: int, order: int) -> None:
+    def note(self, track: Track, number: int, mode: int, order: int) -> Access:
         access: Access
         count = len(self.accesses)
         if mode and order != BESIDE:
@@ -63,7 +63,7 @@ class Span:
                     access.number = number
                     access.mode = mode
                     self.writers = 1
-                    return
+                    return access
             self._supersede(track, mode, order)
             count = len(self.accesses)
         place = self.writers if mode else count
@@ -71,11 +71,13 @@ class Span:
             access = self.accesses[at]
             if access.track is track and access.mode == mode:
                 access.number = number
-                return
-        self.accesses.insert(place, _access(track, number, mode))
+                return access
+        access = _access(track, number, mode)
+        self.accesses.insert(place, access)
         self.writers += mode & WRITE
         if count >= self.tidy_at:
             self.tidy()
+        return access
 
     def tidy(self) -> None:
         """Keeps each track's last access in each mode, if that still matters."""
@@ -138,6 +140,13 @@ class Ledger:
     initialisers: Needs | None
     visitors: dict[Any, int] | None  # other libraries' streams that may use it at any time
     most_spans: int  # beyond it the older ones are merged; 0 for no limit
+    latest: Access | None
+    """The last use, if it was of just this range and followed its conflicts.
+
+    The same use again, on the same track, then has nothing more to follow or to supersede.
+    """
+    latest_start: int
+    latest_end: int
     _uses: int
 
     def conflicts(self, needs: Needs, start: int, end: int, mode: int, is_earlier: bool) -> None:
@@ -171,14 +180,23 @@ class Ledger:
 
     def note(self, start: int, end: int, mode: int, track: Track, number: int, order: int) -> None:
         span: Span
+        first: int
+        last: int
         self._uses += 1
+        self.latest = None
         first = self._first_after(start)
         if first < len(self.spans):
             span = self.spans[first]
             if span.start == start and span.end == end:
                 span.age = self._uses
-                return span.note(track, number, mode, order)
-        first, last = self._cover(first, start, end)
+                access = span.note(track, number, mode, order)
+                if order != BESIDE and span.hidden is None:
+                    self.latest, self.latest_start, self.latest_end = access, start, end
+                return
+            if span.start < start:
+                first += 1
+                self.spans.insert(first, span.split(start))
+        last = self._cover(first, start, end)
         if mode and order != BESIDE:
             span = self.spans[first]
             for at in range(first + 1, last):
@@ -205,14 +223,9 @@ class Ledger:
                 high = middle
         return low
 
-    def _cover(self, first: int, start: int, end: int) -> tuple[int, int]:
-        """Splits and adds spans until some make up exactly this range, and gives their places."""
+    def _cover(self, first: int, start: int, end: int) -> int:
+        """Splits and adds spans until some make up exactly this range. Gives the place behind."""
         span: Span
-        if first < len(self.spans):
-            span = self.spans[first]
-            if span.start < start:
-                first += 1
-                self.spans.insert(first, span.split(start))
         at = first
         while start < end:
             span = self.spans[at] if at < len(self.spans) else _span(end, end)
@@ -223,7 +236,7 @@ class Ledger:
                 self.spans.insert(at + 1, span.split(end))
             start = span.end
             at += 1
-        return first, at
+        return at
 
     def _shrink(self) -> None:
         span: Span
@@ -256,7 +269,7 @@ class Ledger:
 def new_ledger(most_spans: int) -> Ledger:
     ledger: Ledger = Ledger.__new__(Ledger)
     ledger.spans = []
-    ledger.initialisers = ledger.visitors = None
+    ledger.initialisers = ledger.visitors = ledger.latest = None
     ledger.most_spans = most_spans
     ledger._uses = 0
     return ledger

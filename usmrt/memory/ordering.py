@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Final, final
+from typing import Any, Final, cast, final
 
 from ..streams.needs import Needs, Track, no_needs
 from ..streams.stream import Stream
 from .chunk import Chunk, Use, new_use, token
-from .ledger import BESIDE, INITIALISE, READ, WRITE, Ledger, new_ledger
+from .ledger import BESIDE, INITIALISE, READ, WRITE, Access, Ledger, new_ledger
 from .work import Work
 
 _MOST_SPANS: Final = 64
@@ -26,29 +26,21 @@ class History:
         self._own_ledgers = None if graph_of is None else {}
 
     def ledger_of(self, chunk: Chunk) -> Ledger:
-        ledger: Ledger | None
-        if self._own_ledgers is None:
-            if chunk.ledger is None:
-                chunk.ledger = new_ledger(_MOST_SPANS)
-            return chunk.ledger
-        key: Any = chunk
-        if chunk.slab.is_import:
-            key = chunk.ledger  # which imports that overlap have in common
-        ledger = self._own_ledgers.get(key)
-        if ledger is None:
-            ledger = self._own_ledgers[key] = new_ledger(0)
-        return ledger
+        return self._ledger(chunk)
 
     def add_conflicts(self, needs: Needs, uses: list[Use]) -> None:
         """Adds the commands that write what these uses read, or touch what they write."""
         use: Use
         for use in uses:
-            ledger = self.ledger_of(use.chunk)
-            ledger.conflicts(needs, use.start, use.end, use.mode, False)
+            ledger = self._ledger(use.chunk)
+            if not _repeats(ledger, use.start, use.end, use.mode, needs.ignored):
+                ledger.conflicts(needs, use.start, use.end, use.mode, False)
             if ledger.visitors is not None:
                 _add_visitors(needs, ledger)
         if uses:
-            self.ledger_of(self.everything).conflicts(needs, 0, 1, READ, False)
+            ledger = self._ledger(self.everything)
+            if not _repeats(ledger, 0, self.everything.end, READ, needs.ignored):
+                ledger.conflicts(needs, 0, 1, READ, False)
 
     def users(self, chunk: Chunk, start: int, end: int, mode: int, with_visitors: bool) -> Needs:
         """What the host must wait for, before it uses a range. It may leave out later commands."""
@@ -71,20 +63,39 @@ class History:
 
     def record(self, uses: list[Use], track: Track, number: int, order: int) -> None:
         use: Use
+        reads_everything = len(uses) > 0
         for use in uses:
-            ledger = self.ledger_of(use.chunk)
-            ledger.note(use.start, use.end, use.mode & ~INITIALISE, track, number, order)
+            ledger = self._ledger(use.chunk)
+            _note(ledger, use.start, use.end, use.mode & ~INITIALISE, track, number, order)
             if use.mode & INITIALISE:
                 _add_initialiser(ledger, track, number)
-                _add_initialiser(self.ledger_of(self.everything), track, number)
-        if uses:
-            everything = self.everything
-            self.ledger_of(everything).note(0, everything.end, READ, track, number, order)
+                _add_initialiser(self._ledger(self.everything), track, number)
+            reads_everything &= use.chunk is not self.everything
+        if reads_everything:
+            _note(self._ledger(self.everything), 0, self.everything.end, READ, track, number, order)
 
     def record_write(self, chunk: Chunk, start: int, end: int, stream: Stream, mode: int) -> None:
         """For the stream's last command, which was not ordered by its bytes."""
         uses = [new_use(chunk, start, end, WRITE | mode, None)]
         self.record(uses, stream, stream.submitted, BESIDE)
+
+    def _ledger(self, chunk: Chunk) -> Ledger:
+        if self._own_ledgers is None and chunk.ledger is not None:
+            return chunk.ledger
+        return self._find_ledger(chunk)
+
+    def _find_ledger(self, chunk: Chunk) -> Ledger:
+        ledger: Ledger | None
+        if self._own_ledgers is None:
+            chunk.ledger = new_ledger(_MOST_SPANS)
+            return chunk.ledger
+        key: Any = chunk
+        if chunk.slab.is_import:
+            key = chunk.ledger  # which imports that overlap have in common
+        ledger = self._own_ledgers.get(key)
+        if ledger is None:
+            ledger = self._own_ledgers[key] = new_ledger(0)
+        return ledger
 
 
 @final
@@ -111,11 +122,11 @@ class QueueOrder:
         if any_order:
             return self.history.add_initialisers(needs, work.uses)
         self.history.add_conflicts(needs, work.uses)
-        if self.is_fence(work, any_order):
+        if self.loose.points and self.is_fence(work, any_order):
             needs.merge(self.loose)
 
     def add_fence(self, needs: Needs, any_order: bool) -> None:
-        if not any_order and self.fence is not None:
+        if not any_order and self.fence is not None and self.fence is not needs.ignored:
             needs.add(self.fence, self.fence_number)
 
     def record(self, work: Work, track: Track, number: int, any_order: bool, order: int) -> None:
@@ -126,6 +137,25 @@ class QueueOrder:
         self.fence_number = number
         if self.loose.points:
             self.loose.clear()
+
+
+def _repeats(ledger: Ledger, start: int, end: int, mode: int, track: Track | None) -> bool:
+    return (
+        ledger.latest is not None
+        and ledger.latest.track is track
+        and ledger.latest.mode == mode
+        and ledger.latest_start == start
+        and ledger.latest_end == end
+    )
+
+
+def _note(
+    ledger: Ledger, start: int, end: int, mode: int, track: Track, number: int, order: int
+) -> None:
+    if _repeats(ledger, start, end, mode, track):
+        cast(Access, ledger.latest).number = number
+    else:
+        ledger.note(start, end, mode, track, number, order)
 
 
 def _add_visitors(needs: Needs, ledger: Ledger) -> None:

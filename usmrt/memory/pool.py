@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final, final
 
 from ..device import Device
-from .chunk import UNUSED, Chunk, SizeClass, Slab
+from .chunk import UNUSED, Allocation, Chunk, SizeClass, Slab
 
 SLAB_BYTES = 2 << 20
 PAGE: Final = 4096
@@ -27,6 +27,8 @@ class Pool:
     kind: str
     device: Device
     classes: dict[int, SizeClass]
+    scratch: Allocation | None  # a staging pool's, for small transfers
+    scratch_used: int
     _page_size: int  # 0 unless the pages migrate
     _granularity: int
 
@@ -34,6 +36,7 @@ class Pool:
         self.kind = kind
         self.device = device
         self.classes = {}
+        self.scratch = None
         self._page_size = page_size
         self._granularity = granularity
 

@@ -48,6 +48,7 @@ class Space:
     pageable: Chunk  # NumPy memory that downloads are still to write
     foreign_memory: Chunk  # other libraries' arrays that were given straight to kernels
     whole_device: Chunk  # what a cooperative launch needs for itself
+    scratch_owner: Owner  # not the user's, so that staging does not keep the context open
     services: dict[Device, Target]  # for the copies that an array makes on its own account
     recordings: list[Any]  # captures in progress
     dropped_modules: deque[tuple[Any, ...]]  # calls for the adapter; finalisers append to both
@@ -70,6 +71,7 @@ class Space:
         self.pageable = token()
         self.foreign_memory = token()
         self.whole_device = token()
+        self.scratch_owner = Owner(self)
         self.services = {}
         self.recordings = []
         self.dropped_modules = self.timeline.dropped_modules

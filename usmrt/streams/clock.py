@@ -89,12 +89,15 @@ class TakeStamp(Command):
     _clock: Clock
     _stamps: list[Stamp]
 
-    def __init__(self, clock: Any, stamps: list[Stamp]) -> None:
-        self._clock = clock
-        self._stamps = stamps
-
     def issue(self, driver: Driver, stream: int) -> None:
         self._stamps.append(self._clock.stamp(stream))
+
+
+def take_stamp(clock: Clock, stamps: list[Stamp]) -> Command:
+    command: TakeStamp = TakeStamp.__new__(TakeStamp)
+    command._clock = clock
+    command._stamps = stamps
+    return command
 
 
 _creation = threading.RLock()

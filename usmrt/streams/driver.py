@@ -317,17 +317,20 @@ class PatternFill(Command):
     width: int  # 1, 2 or 4 bytes
     repeats: int
 
-    def __init__(self, address: int, value: int, width: int, repeats: int) -> None:
-        self.address = address
-        self.value = value
-        self.width = width
-        self.repeats = repeats
-
     def issue(self, driver: Driver, stream: int) -> None:
         driver.fill(stream, self)
 
     def described(self) -> Any:
         return Fill(self.address, int.to_bytes(self.value, self.width, "little"), self.repeats)
+
+
+def pattern_fill(address: int, value: int, width: int, repeats: int) -> PatternFill:
+    fill: PatternFill = PatternFill.__new__(PatternFill)
+    fill.address = address
+    fill.value = value
+    fill.width = width
+    fill.repeats = repeats
+    return fill
 
 
 @final

@@ -8,12 +8,14 @@ from typing import Any, NoReturn
 from ..errors import ArgumentError, DeviceError
 from ..support.dtypes import brief
 from ..support.handles import refuse_pickling
+from ..support.markers import short_lived
 from .clock import Stamp
 from .needs import Needs, just, no_needs
 from .stream import Stream
 from .timeline import Timeline
 
 
+@short_lived
 class Event:
     """A queued command. Wait for it, `await` it, or name it in another's `depends_on`."""
 

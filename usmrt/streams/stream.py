@@ -228,6 +228,7 @@ class Stream(Track):
         return number <= self.completed
 
     def wait(self, number: int) -> None:
+        stop: int
         began = 0.0
         waited = 0.0
         may_poll_stream = self.driver.can_poll_streams and not self.is_shared

@@ -8,6 +8,6 @@ T = TypeVar("T")
 def short_lived(cls: type[T]) -> type[T]:
     """For a final class. Instances are recycled, and hidden from the collector.
 
-    So a cycle that passes through one is never collected.
+    So a cycle that passes through one is never collected, and `__del__` must run no Python.
     """
     return cls

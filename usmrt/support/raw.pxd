@@ -1,4 +1,5 @@
 cimport cython
+from cpython.pythread cimport PyThread_type_lock
 
 ctypedef Py_ssize_t word
 
@@ -9,9 +10,19 @@ cpdef put_real(bytearray data, word at, word size, double value)
 cpdef word get_word(bytearray data, word at) noexcept
 cpdef word address_of_bytes(bytearray data) noexcept
 cpdef word address_of(array) noexcept
+cpdef bint is_contiguous(array) noexcept
 cpdef void copy_memory(word destination, word source, word nbytes) noexcept
 cpdef void zero_memory(word address, word nbytes) noexcept
 cpdef tuple exchanged_tensor(table, value)
+
+
+@cython.final
+cdef class RecursiveLock:
+    cdef PyThread_type_lock _lock
+    cdef long _holder, _depth
+
+    cpdef acquire(self)
+    cpdef void release(self) noexcept
 
 
 @cython.final

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import sys
+import threading
 import time
 from functools import partial
 from typing import Any, Final
@@ -52,7 +53,13 @@ def address_of(array: Any) -> int:
     return int(array.ctypes.data)
 
 
+def is_contiguous(array: Any) -> bool:
+    """Whether a NumPy array is in C's order, with no gaps."""
+    return bool(array.flags.c_contiguous)
+
+
 def copy_memory(destination: int, source: int, nbytes: int) -> None:
+    """Compiled, a large copy takes several cores: one cannot keep a GPU's bus busy."""
     ctypes.memmove(destination, source, nbytes)
 
 
@@ -67,6 +74,25 @@ def exchanged_tensor(table: Any, value: Any) -> tuple[int, int, int, int, int, i
     index, and the producer's current stream there. `table` is the API's capsule.
     """
     return None  # the caller then asks through `__dlpack__`
+
+
+class RecursiveLock:
+    """`threading.RLock`, whose methods compiled code can call directly."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def acquire(self) -> None:
+        self._lock.acquire()
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def __enter__(self) -> None:
+        self.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
 
 
 class Caller:

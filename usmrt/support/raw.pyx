@@ -1,9 +1,16 @@
 """The compiled form of raw.py, which documents it."""
 
+import os
+
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.pythread cimport (
+    PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock, PyThread_get_thread_ident,
+    PyThread_release_lock,
+)
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, nanosleep, timespec
@@ -11,13 +18,24 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, nanosleep, timespec
 from .section cimport release_gil, take_gil
 
 cdef extern from "Python.h":
+    PyObject* PyTuple_GET_ITEM(object items, Py_ssize_t at)
+    Py_ssize_t PyLong_AsSsize_t(PyObject* value)
     int PyFloat_Pack2(double value, char* to, int is_little_endian) except -1
     int PyFloat_Pack4(double value, char* to, int is_little_endian) except -1
+    int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, int) nogil
+
+cdef extern from "copying.h":
+    void copy_on_cores(char* destination, const char* source, size_t nbytes, int cores)
+    void forget_helpers()
+    int pthread_atfork(void*, void*, void (*in_child)() noexcept)
 
 cdef extern from "<alloca.h>":
     void* alloca(size_t nbytes)
 
 NOT_SMALL = -(2**63) + 1
+
+cdef int cores = len(os.sched_getaffinity(0))
+pthread_atfork(NULL, NULL, forget_helpers)
 
 cdef enum:
     LONG_COPY = 65536  # bytes, from which other threads may as well run
@@ -95,11 +113,18 @@ cpdef word address_of(array) noexcept:
     return (<word*>(<char*><void*>array + sizeof(PyObject)))[0]
 
 
+cpdef bint is_contiguous(array) noexcept:
+    # The flags are six words further on.
+    return (<int*>(<char*><void*>array + sizeof(PyObject) + 6 * sizeof(word)))[0] & 1
+
+
 cpdef void copy_memory(word destination, word source, word nbytes) noexcept:
-    cdef void* state = release_gil() if nbytes >= LONG_COPY else NULL
-    memmove(<void*>destination, <void*>source, nbytes)
-    if state:
-        take_gil(state)
+    if nbytes < LONG_COPY:
+        memmove(<void*>destination, <void*>source, nbytes)
+        return
+    cdef void* state = release_gil()
+    copy_on_cores(<char*>destination, <char*>source, nbytes, cores)
+    take_gil(state)
 
 
 cpdef void zero_memory(word address, word nbytes) noexcept:
@@ -126,6 +151,36 @@ cpdef tuple exchanged_tensor(table, value):
         tensor.data + tensor.byte_offset, count, tensor.code * 256 + tensor.bits,
         tensor.device_type, tensor.device_index, stream,
     )
+
+
+cdef class RecursiveLock:
+    def __cinit__(self):
+        self._lock = PyThread_allocate_lock()
+
+    def __dealloc__(self):
+        PyThread_free_lock(self._lock)
+
+    cpdef acquire(self):
+        cdef long thread = PyThread_get_thread_ident()
+        cdef bint has_it = self._holder == thread or PyThread_acquire_lock(self._lock, 0)
+        while not has_it:
+            PyErr_CheckSignals()
+            with nogil:
+                has_it = PyThread_acquire_lock_timed(self._lock, 50000, 0) == 1
+        self._holder = thread
+        self._depth += 1
+
+    cpdef void release(self) noexcept:
+        self._depth -= 1
+        if not self._depth:
+            self._holder = 0
+            PyThread_release_lock(self._lock)
+
+    def __enter__(self):
+        self.acquire()
+
+    def __exit__(self, *exception):
+        self.release()
 
 
 cdef class Caller:
@@ -158,7 +213,7 @@ cdef class Caller:
         cdef void** pointers = <void**>alloca((count + 1) * sizeof(void*))
         pointers[0] = NULL
         for i in range(count):
-            pointers[i] = PyByteArray_AS_STRING(arguments) + <Py_ssize_t>offsets[i]
+            pointers[i] = PyByteArray_AS_STRING(arguments) + PyLong_AsSsize_t(PyTuple_GET_ITEM(offsets, i))
         cdef void* state = release_gil()
         cdef int status = self.activate() or (<Launch>function)(
             kernel, x, y, z, block_x, block_y, block_z, shared, stream, pointers, NULL
