@@ -23,7 +23,7 @@ _polls: dict[tuple[usmrt.Device, bool], int] = {}
 
 
 @contextlib.contextmanager
-def task_gate(q: usmrt.Queue) -> Iterator[usmrt.Event]:
+def task_gate(q: usmrt.Queue) -> Iterator[usmrt.Event | usmrt.Node]:
     """A host task on `q` that lasts as long as the `with` block."""
     opened = threading.Event()
     was_opened: list[bool] = []
@@ -37,7 +37,9 @@ def task_gate(q: usmrt.Queue) -> Iterator[usmrt.Event]:
 
 
 @contextlib.contextmanager
-def kernel_gate(q: usmrt.Queue, wait_for_flag: usmrt.Kernel, **how: Any) -> Iterator[usmrt.Event]:
+def kernel_gate(
+    q: usmrt.Queue, wait_for_flag: usmrt.Kernel, **how: Any
+) -> Iterator[usmrt.Event | usmrt.Node]:
     """A kernel on `q` that lasts as long as the `with` block."""
     with flag_for(q, wait_for_flag) as arguments:
         event = q.launch(wait_for_flag, 1, 1, *arguments, **how)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def measure(device: usmrt.Device) -> Iterator[str]:
     yield f"pinned host memory: {_trials(device, 'host', 'none', 'never')}"
 
 
-def _trials(device: usmrt.Device, kind: str, migration: str, policy: str) -> str:
+def _trials(device: usmrt.Device, kind: Any, migration: Any, policy: Any) -> str:
     values = np.arange(THREADS - 1, dtype=np.uint32) * np.uint32(2654435761)
     exact = np.array([THREADS, 5, np.bitwise_xor.reduce(values)])
     wrong = np.zeros(3, int)

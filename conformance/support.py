@@ -37,7 +37,7 @@ def over(q: usmrt.Queue, kernel: usmrt.Kernel, data: usmrt.Array, *args: Any, **
     return q.launch(kernel, -(-data.size // 64), 64, data, *args, data.size, **how)
 
 
-def ints(q: usmrt.Queue, value: int = 0, size: int = 64, kind: str = "shared") -> usmrt.Array:
+def ints(q: usmrt.Queue, value: int = 0, size: int = 64, kind: Any = "shared") -> usmrt.Array:
     """An int32 array that is already where kernels need it."""
     array = q.asarray(np.full(size, value, np.int32), kind)
     q.prefetch(array).wait()

@@ -39,8 +39,8 @@ def new_context(devices: Any = None, **options: Any) -> usmrt.Context:
 
 def migration_for(device: usmrt.Device, chosen: str | None = None) -> str:
     """The migration that tests will get. Raises if the device cannot have the chosen one."""
-    chosen = chosen or os.environ.get(MIGRATION_VARIABLE) or None
-    with usmrt.Context(device, migration=chosen, check=False) as context:
+    migration: Any = chosen or os.environ.get(MIGRATION_VARIABLE) or None
+    with usmrt.Context(device, migration=migration, check=False) as context:
         return context.migration
 
 

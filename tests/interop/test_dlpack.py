@@ -217,7 +217,7 @@ def test_a_read_only_import_is_only_read(q, kernels):
     data = COUNT.copy()
     data.flags.writeable = False
     a, result = usmrt.from_dlpack(data, q), q.zeros(N, np.int32)
-    for _ in range(2):  # the second time, the native path has seen the dtype
+    for _ in range(2):  # the second time, the launch has seen the dtype
         q.parallel_for(kernels["copy"], N, a, result, N)
         with pytest.raises(usmrt.PointerError, match="read-only"):
             q.parallel_for(kernels["copy"], N, result, a, N)

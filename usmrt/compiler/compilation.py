@@ -60,7 +60,7 @@ _KERNEL_IN_TEXT = re.compile(
 )
 
 
-class _Refused(Exception):
+class Refused(Exception):
     """Why a kernel cannot be launched."""
 
 
@@ -223,7 +223,7 @@ class Compilation:
         for name, cursor in cursors.items():
             try:
                 params = self._params(name, cursor)
-            except _Refused as reason:
+            except Refused as reason:
                 refused[name] = str(reason)
             else:
                 kernels[name] = _kernel(name, params, effects[name], variables, has_unknown_globals)
@@ -263,26 +263,26 @@ class Compilation:
         cursors = list(kernel.get_arguments())
         # An instance also counts as invalid when only its body could not be read.
         if is_invalid(template_of(kernel) or kernel) or any(map(is_invalid, cursors)):
-            raise _Refused(f"its signature could not be read: {self._first_problem(kernel)}")
+            raise Refused(f"its signature could not be read: {self._first_problem(kernel)}")
         if kernel.get_definition() is None and not self._tree.problems_in(kernel):
-            raise _Refused("it is declared but not defined")
+            raise Refused("it is declared but not defined")
         signature = kernel.type.get_canonical()  # arrays have decayed here
         if signature.is_function_variadic():
-            raise _Refused("it takes a variable number of arguments")
+            raise Refused("it takes a variable number of arguments")
         params, layouts = [], []
         passed_types = signature.argument_types()
         for label, cursor, passed in zip(_param_names(cursors), cursors, passed_types, strict=True):
             described = f"its parameter {label!r} ({cursor.type.spelling})"
             if is_reference(passed):
-                raise _Refused(f"{described} is a reference; pass a pointer or a value")
+                raise Refused(f"{described} is a reference; pass a pointer or a value")
             try:
                 require_resolved(cursor.type)
                 layout = self._layouts.of(passed)
                 params.append(self._param(label, cursor.type, layout))
             except Unresolved as error:
-                raise _Refused(f"{described} could not be read: {self._explain(error)}") from None
+                raise Refused(f"{described} could not be read: {self._explain(error)}") from None
             if layout.is_polymorphic:
-                raise _Refused(f"{described} has virtual functions or bases")
+                raise Refused(f"{described} has virtual functions or bases")
             layouts.append((label, layout))
         self._assertions.add_kernel(name, layouts)
         return tuple(params)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..device import Device, devices_of
+from ..device import Device, adapter_of, devices_of
 from ..errors import ArgumentError
 from ..support import settings
 
@@ -26,7 +26,7 @@ def local_device(selector: str | None = None) -> Device:
     first = Device(selector)
     if selector is not None and (not isinstance(selector, str) or ":" in selector):
         return first
-    candidates = devices_of(first._adapter)
+    candidates = devices_of(adapter_of(first))
     return candidates[_local_rank() % len(candidates)]
 
 

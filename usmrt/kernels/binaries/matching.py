@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from ...adapter import Toolchain
 from ...compiler import Build, Source
-from ...compiler.compilation import Compilation, _Refused
+from ...compiler.compilation import Compilation, Refused
 from ...compiler.dependencies import Dependencies
 from ...compiler.names import without_arguments
 from ...compiler.parsing import Cursor, Kind, kind_of
@@ -69,10 +69,10 @@ class Matching(Compilation):
             name = reading.name
             try:
                 if counts[name] > 1:
-                    raise _Refused("it is overloaded; give each kernel a name of its own")
+                    raise Refused("it is overloaded; give each kernel a name of its own")
                 params = self._signature(reading, _PROBE.format(index))
                 _check_slots(params, contents.kernels[symbol])
-            except _Refused as reason:
+            except Refused as reason:
                 refused[name] = str(reason)
             else:
                 kernels[name] = KernelInfo(name, params, True, (*variables,), has_hidden_pointers)
@@ -86,14 +86,14 @@ class Matching(Compilation):
             declared = self._declared_params(reading.name, known[reading.name])
         try:
             if probe not in known:
-                raise _Refused("its symbol does not give its parameters' types")
+                raise Refused("its symbol does not give its parameters' types")
             mangled = self._params(probe, known[probe])
-        except _Refused as reason:
+        except Refused as reason:
             if declared is not None:
                 return declared
             if probe not in known and self._tree.has_problems_in_source():
-                raise _Refused(f"the declarations have an error: {self._first_problem()}") from None
-            raise _Refused(
+                raise Refused(f"the declarations have an error: {self._first_problem()}") from None
+            raise Refused(
                 f"{reason}; pass its prototype and the types that it uses, as in "
                 "q.load(code, declarations)"
             ) from None
@@ -101,7 +101,7 @@ class Matching(Compilation):
             return self._named_as_in_template(reading.name, mangled)
         if len(declared) != len(mangled) or not all(map(_agree, declared, mangled)):
             ours = ", ".join(param.type_name for param in declared)
-            raise _Refused(
+            raise Refused(
                 f"it is declared with ({ours}), but was built with ({reading.parameters})"
             )
         return declared
@@ -131,12 +131,12 @@ def _agree(first: Param, second: Param) -> bool:
 
 def _check_slots(params: tuple[Param, ...], slots: Slots) -> None:
     if len(params) != len(slots):
-        raise _Refused(f"it is declared with {len(params)} parameters, but has {len(slots)}")
+        raise Refused(f"it is declared with {len(params)} parameters, but has {len(slots)}")
     end = 0
     for param, slot in zip(params, slots, strict=True):
         offset, size = end + -end % param.alignment, param.dtype.itemsize
         if (offset, size) != slot:
-            raise _Refused(
+            raise Refused(
                 f"its parameter {param.name!r} ({param.type_name}) is declared as {size} bytes at "
                 f"offset {offset}, but the code object has {slot[1]} bytes at offset {slot[0]}"
             )
