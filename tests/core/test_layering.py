@@ -14,6 +14,7 @@ LAYERS = [
     "interop",
     "algorithms",
     "__init__ __main__ cli compile_command queue context runtime",
+    "timing",
     "graph",
     "scheduler",
     "kernels",
@@ -33,6 +34,7 @@ LAYERS = [
 DEPTHS = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer.split()}
 # The package's front door hands on what its clients define.
 UPWARD = {"usmrt": "usmrt.interop"}
+OTHER_LIBRARIES_NAMES = {"_fields", "_replace", "_fields_", "_name"}  # of NamedTuple and ctypes
 
 
 def module_name(path):
@@ -120,14 +122,20 @@ def test_only_device_discovery_names_an_adapter():
             assert not [other for other in imported if other.startswith("usmrt.adapters")], name
 
 
+def modules_of_bases(name):
+    classes = [node for node in ast.walk(TREES[name]) if isinstance(node, ast.ClassDef)]
+    bases = {ast.unparse(base) for node in classes for base in node.bases}
+    return [module for module, member in imports_of(name) if member in bases]
+
+
 def test_no_module_reaches_into_anothers_private_names():
     defined = {name: private_names_of(tree) for name, tree in TREES.items()}
-    ours, reaches = set().union(*defined.values()), []
+    ours, reaches = set().union(*defined.values()) - OTHER_LIBRARIES_NAMES, []
     for name, tree in TREES.items():
         reaches += [(name, member) for _, member in imports_of(name) if is_private(member)]
+        foreign = ours.difference(defined[name], *map(defined.get, modules_of_bases(name)))
         for node in ast.walk(tree):
-            is_foreign = isinstance(node, ast.Attribute) and node.attr in ours - defined[name]
-            # A subclass may use its base's, and these two reach into other libraries.
-            if is_foreign and ast.unparse(node.value) not in ("self", "super()", "library", "lib"):
+            is_foreign = isinstance(node, ast.Attribute) and node.attr in foreign
+            if is_foreign and ast.unparse(node.value) not in ("self", "super()"):
                 reaches.append((name, ast.unparse(node)))
     assert reaches == []
