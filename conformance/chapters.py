@@ -2,7 +2,7 @@
 
 CHAPTERS = (
     "usm", "queues", "events", "copies", "launch", "values", "pointers", "residency", "ordering",
-    "occupancy", "graphs", "devices", "lifetime", "language", "images",
+    "occupancy", "tuning", "graphs", "devices", "lifetime", "language", "images",
 )  # fmt: skip
 
 

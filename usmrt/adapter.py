@@ -274,6 +274,10 @@ class Adapter(ABC):
     def elapsed_ns(self, device: int, start: int, end: int) -> int:
         """The time between two finished, timed events."""
 
+    def memory_info(self, device: int) -> tuple[int, int]:
+        """Free and total bytes of the device's memory, counting other processes' use."""
+        raise DeviceError(f"the {self.name} platform cannot tell how much memory is free")
+
     def enable_peer_access(self, device: int, peer: int) -> bool:
         """Lets kernels on `device` use `peer`'s device memory, if they can."""
         return False

@@ -6,7 +6,7 @@ import functools
 import threading
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from .adapter import Adapter, DeviceInfo, Toolchain, Unavailable
 from .errors import ArgumentError, DeviceError, Error, UnusableGpuWarning
@@ -16,6 +16,11 @@ _BUILT_IN = ("amd", "nvidia", "cpu")  # best first
 _lock = threading.RLock()
 _loaded: dict[str, list[Device] | Unavailable] = {}
 _warned_of: set[str] = set()
+
+
+class MemoryInfo(NamedTuple):
+    free: int
+    total: int
 
 
 class Device:
@@ -80,6 +85,11 @@ class Device:
     @property
     def capabilities(self) -> frozenset[str]:
         return self._info.capabilities
+
+    def memory_info(self) -> MemoryInfo:
+        """Bytes of the device's memory. What usmrt's pools hold is not free: see `Context.trim`."""
+        process.claim_drivers()
+        return MemoryInfo(*self._adapter.memory_info(self._index))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Device, (self.selector,)

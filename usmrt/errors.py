@@ -6,11 +6,14 @@ class Error(Exception):
 
 
 class CompileError(Error, RuntimeError):
-    """Source did not compile, or there is no compiler. `log` is the compiler's output."""
+    """Source did not compile, or there is no compiler. `log` is the compiler's output.
 
-    def __init__(self, message: str, log: str = "") -> None:
-        super().__init__(f"{message}\n{log}" if log else message)
-        self.log = log
+    The message ends with `excerpt`, which is the part of the log that is about the user's lines.
+    """
+
+    def __init__(self, message: str, log: str = "", excerpt: str = "") -> None:
+        self.log, self.excerpt = log, excerpt or log
+        super().__init__(f"{message}\n{self.excerpt}" if log else message)
 
 
 class ArgumentError(Error, TypeError, ValueError):
@@ -33,6 +36,19 @@ class LaunchError(Error, ValueError):
 
 class SharedMemoryError(LaunchError):
     """A block needs more `__shared__` memory, static and dynamic together, than the device has."""
+
+
+class StaticSharedMemoryError(SharedMemoryError, CompileError):
+    """The same, where the compiler can already tell."""
+
+    @classmethod
+    def of(cls, kernel: str, nbytes: int, limit: int, log: str = "") -> "StaticSharedMemoryError":
+        message = (
+            f"the kernel {kernel} has {nbytes} bytes of __shared__ variables, but a block may "
+            f"have {limit}"
+        )
+        advice = "Make them smaller, or use `extern __shared__` up to device.max_shared_memory."
+        return cls(message, log, advice)
 
 
 class PointerError(Error, ValueError):

@@ -25,8 +25,8 @@ from .arrays.region import HasRegion, NDArray, Region, allocate, planned, region
 from .arrays.staging import download, upload
 from .arrays.transfer import copy_region, fill_region
 from .context import Context, Selector, default_context, owner_of
-from .device import Device, adapter_of, index_of
-from .errors import ArgumentError, DeviceError, LaunchError, PointerError
+from .device import Device
+from .errors import ArgumentError, CompileError, DeviceError, LaunchError, PointerError
 from .graph.capture import Capture
 from .graph.graph import Graph, Node, Recording, recording_of
 from .graph.steps import Call
@@ -41,7 +41,6 @@ from .memory.pool import Pool
 from .memory.space import Owner, member_of
 from .memory.work import NO_STREAM, Target, new_work
 from .scheduler import Scheduler
-from .streams.clock import clock_of
 from .streams.driver import KernelCall
 from .streams.event import Event
 from .streams.foreign import handle_of
@@ -213,7 +212,10 @@ class Queue:
 
         self._scheduler.check_open()
         builds = Builds(self._owner, Source.load(source, options, include_dirs))
-        return Program(builds, self.device)
+        try:
+            return Program(builds, self.device)
+        except CompileError as error:
+            raise error.with_traceback(None) from None  # usmrt's frames are not at fault
 
     def load(
         self,
@@ -223,7 +225,7 @@ class Queue:
         options: Sequence[str] = (),
         include_dirs: Sequence[str | os.PathLike[str]] = (),
     ) -> Program:
-        """A binary that hipcc or nvcc built, as bytes or a `Path`.
+        """A binary that hipcc or nvcc built, or `program.code`, as bytes or a `Path`.
 
         `declarations` is source that is read but not compiled: the prototypes of `extern "C"`
         kernels, and any structs and globals. `options` and `include_dirs` are for reading it.
@@ -533,12 +535,12 @@ def _time_once(queue: Queue, fn: Any) -> float:
 def _timed_barrier(queue: Queue) -> Any:
     """On any queue. Only these are timed, so that the commands between them run as ever."""
     scheduler = queue._scheduler
-    own_clock = scheduler.clock
-    scheduler.clock = clock_of(adapter_of(scheduler.device), index_of(scheduler.device))
+    was_timed = scheduler.is_timed
+    scheduler.set_timed(True)
     try:
         return queue.barrier()
     finally:
-        scheduler.clock = own_clock
+        scheduler.set_timed(was_timed)
 
 
 def _progress(queue: Queue) -> list[Any]:

@@ -36,7 +36,8 @@ class Scheduler(Target):
     order: QueueOrder
     main: Stream | None  # an in-order queue's stream
     streams: list[Stream]  # its others
-    clock: Clock | None  # with profiling
+    is_timed: bool  # whether new commands get stamps
+    clock: Clock | None  # set once any has, and then kept for those that are deferred
     refusal: str | None
     _compute_streams: list[Stream]
     _copy_streams: list[Stream]
@@ -56,7 +57,13 @@ class Scheduler(Target):
         self._compute_streams = []
         self._copy_streams = []
         self._turn = 0
-        self.clock = clock_of(adapter_of(device), index_of(device)) if profiling else None
+        self.clock = None
+        self.set_timed(profiling)
+
+    def set_timed(self, is_timed: bool) -> None:
+        if is_timed and self.clock is None:
+            self.clock = clock_of(adapter_of(self.device), index_of(self.device))
+        self.is_timed = is_timed
 
     def submit(self, work: Work, depends_on: Any, any_order: bool) -> Any:
         needs = needs_of(depends_on, self.timeline)
@@ -165,7 +172,7 @@ class Scheduler(Target):
 
     def _issue_now(self, work: Work, stream: Stream, needs: Needs, any_order: bool) -> Event:
         point: Point
-        stamps: list[Stamp] | None = None if self.clock is None else []
+        stamps: list[Stamp] | None = [] if self.is_timed else None
         # Whether no other thread can get in before the driver is called.
         is_prompt = stream.issued == stream.submitted and work.action is None
         for point in needs.points:
@@ -200,7 +207,7 @@ class Scheduler(Target):
         entry.awaited = None
         entry.scheduler = self
         entry.work = work
-        entry.stamps = None if self.clock is None else []
+        entry.stamps = [] if self.is_timed else None
         self.timeline.defer(entry)
         self.record(work, stream, any_order, WILL_BE_BEHIND)
         self.space.counters.launches += work.kernels

@@ -89,3 +89,4 @@ class Image:
     log: str = ""
     notes: Mapping[str, str] = field(default_factory=dict)  # kernel -> how it runs, and why
     headers: tuple[str, ...] = ()  # files that were read, if the compiler says
+    listing: bytes = b""  # the code as text, if the compiler makes that on the way

@@ -144,6 +144,9 @@ CUresult cuInit(unsigned) { return (CUresult)setting("STAND_IN_INIT", CUDA_SUCCE
 CUresult cuDriverGetVersion(int* version) { return give(version, setting("STAND_IN_CUDA", 13000)); }
 CUresult cuDeviceGetCount(int* count) { return give(count, 2); }
 CUresult cuDeviceTotalMem_v2(size_t* size, CUdevice) { return give(size, device_memory); }
+CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
+    return give(free, (*total = device_memory) / 4);
+}
 CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice) { return give(can, !device); }
 CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, current); }
 CUresult cuCtxSetCurrent(CUcontext context) { return give(&current, context); }

@@ -91,7 +91,9 @@ def require_text(name: str, expression: object, wanted: str) -> None:
 def quoting(error: CompileError, name: str, expression: str, wanted: str) -> CompileError:
     if not error.log:  # there is no compiler, and the expression is not to blame
         return error
-    return CompileError(f"{name} `{expression}` does not compile as {wanted}", error.log)
+    return CompileError(
+        f"{name} `{expression}` does not compile as {wanted}", error.log, error.excerpt
+    )
 
 
 def _text(name: str) -> str:

@@ -238,6 +238,9 @@ class Array(HasRegion):
     def __reduce__(self) -> Any:
         raise ArgumentError(f"{brief(self)} cannot be pickled: pickle its to_host() instead")
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self.dtype.names or ())
+
     def __brief__(self) -> str:
         return f"<{display.heading('Array', region_of(self))}>"
 

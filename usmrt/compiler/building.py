@@ -74,12 +74,12 @@ def _cached(
     cache = DiskCache(default_folder())
     inputs = [
         [request, source.text, source.file_name, source.options, source.include_dirs],
-        [toolchain.identity, dict(toolchain.macros), _version()],
+        [toolchain.identity, dict(toolchain.macros), front_end_version()],
         [os.environ.get(name) for name in _ENVIRONMENT],
     ]
     key = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
     if (entry := cache.load(key)) is not None:
-        header, blobs = _unpack(entry)
+        header, blobs = unpack(entry)
         if are_current(header["files"]):
             require_unchanged(source, header["files"])
             return decode(header["value"], blobs)
@@ -89,21 +89,28 @@ def _cached(
     if warm_up := getattr(toolchain, "warm_up", None):
         warm_up()
     from .compilation import serve  # loads libclang
+    from .excerpt import abridged
 
     blobs = []
-    value = encode(serve(source, toolchain, dependencies, make), blobs)
+    try:
+        value = encode(serve(source, toolchain, dependencies, make), blobs)
+    except CompileError as error:
+        headers = {
+            str(path): text.decode(errors="replace") for path, text in dependencies.contents.items()
+        }
+        raise abridged(error, source.file_name, headers | {source.file_name: source.text}) from None
     require_unchanged(source, dependencies.digests)
     if are_current(dependencies.digests):
-        cache.store(key, _pack({"files": dependencies.digests, "value": value}, blobs))
+        cache.store(key, pack({"files": dependencies.digests, "value": value}, blobs))
     return decode(value, blobs)  # so that a miss and a hit cannot differ
 
 
-def _pack(header: dict[str, Any], blobs: list[bytes]) -> bytes:
+def pack(header: dict[str, Any], blobs: list[bytes]) -> bytes:
     line = json.dumps({**header, "sizes": [len(blob) for blob in blobs]})
     return b"".join([line.encode(), b"\n", *blobs])
 
 
-def _unpack(entry: bytes) -> tuple[dict[str, Any], list[bytes]]:
+def unpack(entry: bytes) -> tuple[dict[str, Any], list[bytes]]:
     position = entry.index(b"\n") + 1
     header = json.loads(entry[:position])
     blobs = []
@@ -114,7 +121,7 @@ def _unpack(entry: bytes) -> tuple[dict[str, Any], list[bytes]]:
 
 
 @functools.cache
-def _version() -> str:
+def front_end_version() -> str:
     """A digest of the front end itself, so that no change to it can meet an old entry."""
     files = [Path(signature.__file__), *Path(__file__).parent.glob("*.py")]
     code = b"".join(file.read_bytes() for file in sorted(files))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from ..arrays.array import Array
 from ..arrays.values import Struct
-from ..device import Device, index_of
+from ..device import Device, index_of, info_of
 from ..errors import ArgumentError, CompileError, DeviceError, UnknownNameError
 from ..memory.space import Owner, member_of
 from ..support.dtypes import brief
@@ -20,6 +21,7 @@ from .plan import Plan
 
 if TYPE_CHECKING:
     from ..compiler import Build, Source
+    from ..signature import Image
 
 
 class Builds:
@@ -51,6 +53,35 @@ class Builds:
                 build = self.build(device, instance)
                 self._loaded[device, instance] = (build, self._module_for(device, build))
             return self._loaded[device, instance]
+
+    def built_for(self, device: Device) -> dict[str | None, Build]:
+        """By template instance."""
+        with self._lock:
+            return {
+                name: made[0] for (place, name), made in self._loaded.items() if place is device
+            }
+
+    def target(self, device: Device) -> str:
+        """Code runs only where this is the same."""
+        info = info_of(device)
+        if info.is_gpu:
+            return info.architecture
+        # Check mode, the size of warps and the processor's features are all built in.
+        identity = hashlib.sha256(Builds.toolchain(self, device).identity.encode()).hexdigest()
+        return f"{device.platform}{' in check mode' * self.owner.space.check} ({identity[:12]})"
+
+    def assembly(self, device: Device) -> str:
+        # Two spellings of one template instance have the same code.
+        images = {each.image.code: each.image for each in self.built_for(device).values()}
+        return "\n".join([self._as_text(image, device) for image in images.values()])
+
+    def _as_text(self, image: Image, device: Device) -> str:
+        if image.listing:
+            return image.listing.decode(errors="replace")
+        disassemble = getattr(Builds.toolchain(self, device), "disassemble", None)
+        if disassemble is None:
+            raise DeviceError(f"the {device.platform} platform cannot show its code as text")
+        return str(disassemble(image))
 
     def homes(self, device: Device) -> dict[str, Module]:
         """Each global lives in the first module that has it."""
@@ -98,12 +129,27 @@ class Program:
         """The compiler's warnings."""
         return self._build.image.log
 
+    @property
+    def code(self) -> bytes:
+        """The compiled program, with the template instances used so far. `Queue.load` takes it."""
+        from .binaries import saved
+
+        builds = self._open("")
+        return saved.save(builds.built_for(self._device), builds.target(self._device))
+
+    def assembly(self) -> str:
+        """The same code as text: machine code, or on NVIDIA PTX."""
+        return self._open("").assembly(self._device)
+
     def __getitem__(self, name: str) -> Kernel:
         builds = self._open(name)
         if name not in self._kernels:
             build, instance, found = self._build, None, name
             if "<" in name and name not in build.kernels and name not in build.refused:
-                build, instance = builds.get(self._device, name)[0], name
+                try:
+                    build, instance = builds.get(self._device, name)[0], name
+                except CompileError as error:
+                    raise error.with_traceback(None) from None  # usmrt's frames are not at fault
                 found = next(iter([*build.kernels, *build.refused]))
             if found in build.refused:
                 raise ArgumentError(f"{name} cannot be launched: {build.refused[found]}")
@@ -113,6 +159,9 @@ class Program:
             kernel = Kernel(builds.owner, build.kernels[found], self._device, make_plan)
             self._kernels.setdefault(name, kernel)
         return self._kernels[name]
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(dict.fromkeys([*self.kernels, *self._kernels]))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.kernels)

@@ -64,6 +64,9 @@ class Forwarding(Adapter):
     def elapsed_ns(self, device: int, start: int, end: int) -> int:
         return self._inner.elapsed_ns(device, start, end)
 
+    def memory_info(self, device: int) -> tuple[int, int]:
+        return self._inner.memory_info(device)
+
     def enable_peer_access(self, device: int, peer: int) -> bool:
         return self._inner.enable_peer_access(device, peer)
 

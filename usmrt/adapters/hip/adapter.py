@@ -130,6 +130,14 @@ class HipAdapter(Adapter):
         address = self._driver_addresses.pop(address, address)
         self._driver.release(device, "hipHostFree" if memory == "pinned" else "hipFree", address)
 
+    def memory_info(self, device: int) -> tuple[int, int]:
+        if not self._api.has("free memory"):
+            return super().memory_info(device)
+        self._activate(device)
+        sizes = self._api.ffi.new("size_t[2]")
+        self._driver.call("hipMemGetInfo", sizes, sizes + 1, subject=f"device {device}")
+        return int(sizes[0]), int(sizes[1])
+
     def advise(self, device: int, address: int, nbytes: int, advice: Advice) -> None:
         self._require(device, MANAGED_MEMORY)
         if advice not in _ADVICE:

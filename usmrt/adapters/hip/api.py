@@ -193,6 +193,7 @@ FUNCTIONS = {
     "hipSetDevice": Entry("int"),
     "hipDeviceGetName": Entry("char*, int, int"),
     "hipDeviceTotalMem": Entry("size_t*, int"),
+    "hipMemGetInfo": Entry("size_t*, size_t*", "free memory"),
     "hipDeviceGetAttribute": Entry("int*, hipDeviceAttribute_t, int"),
     "hipGetLastError": Entry("void", "last error"),
     "hipRuntimeGetVersion": Entry("int*", "version"),

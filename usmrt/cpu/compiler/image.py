@@ -132,6 +132,12 @@ def pack(library: Elf, check: bool, warp_size: int, records: list[str]) -> bytes
     return IMAGE_MAGIC + sizes + manifest + library.data
 
 
+def library_in(code: bytes) -> bytes:
+    """The shared library that `pack` was given."""
+    _, size = struct.unpack_from("<QQ", code, len(IMAGE_MAGIC))
+    return code[-size:]
+
+
 def required(file: Elf, name: str) -> Symbol:
     symbol = file.symbol_named(name)
     if symbol is None:

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from functools import cache, cached_property
 from pathlib import Path
 
-from ...errors import CompileError
+from ...errors import CompileError, StaticSharedMemoryError
 from ...language import HEADERS
 from ...signature import Image, Unit
 from ...support.cxx import Compiler, find_compiler, zig_path
@@ -59,12 +59,19 @@ class CpuToolchain:
         try:
             with tempfile.TemporaryDirectory(prefix="usmrt-") as folder:
                 return self._pack(unit, self._build_in(Path(folder), unit))
+        except StaticSharedMemoryError:
+            raise  # which is a ValueError too
         except OSError as error:
             raise CompileError(f"cannot compile {unit.file_name}: {error}") from None
         except ValueError as error:
             raise CompileError(
                 f"the compiler's output with the options {list(unit.options)} is unusable: {error}"
             ) from None
+
+    def disassemble(self, module: Image) -> str:
+        from .disassembly import disassemble
+
+        return disassemble(module)
 
     def _build_in(self, folder: Path, unit: Unit) -> Built:
         from . import with_clang, with_cxx
@@ -100,10 +107,8 @@ class CpuToolchain:
         records, symbols, notes = [], {}, {}
         for index, (kernel, facts) in enumerate(zip(unit.kernels, built.kernels, strict=True)):
             if facts.static_shared > image.MAX_SHARED_BYTES:
-                raise CompileError(
-                    f"the kernel {kernel.name} has {facts.static_shared} bytes of __shared__ "
-                    f"variables, but a block may have {image.MAX_SHARED_BYTES}"
-                )
+                most = image.MAX_SHARED_BYTES
+                raise StaticSharedMemoryError.of(kernel.name, facts.static_shared, most)
             records.append(image.kernel_record(index, kernel.name, facts))
             symbols[kernel.name] = generation.kernel_symbol(index)
             notes[kernel.name] = "checked; " * self._check + facts.note

@@ -30,6 +30,21 @@ size_t total_memory() {
     return (size_t(machine.totalram) + machine.totalswap) * machine.mem_unit;
 }
 
+// With the caches that Linux would give up, which sysinfo leaves out.
+static size_t available_memory() {
+    struct sysinfo machine {};
+    sysinfo(&machine);
+    size_t kibibytes = size_t(machine.freeram) * machine.mem_unit / 1024;
+    if (FILE* file = fopen("/proc/meminfo", "re")) {
+        char line[128];
+        while (fgets(line, sizeof line, file)) {
+            sscanf(line, "MemAvailable: %zu", &kibibytes);
+        }
+        fclose(file);
+    }
+    return kibibytes * 1024 + size_t(machine.freeswap) * machine.mem_unit;
+}
+
 static int attribute_value(hipDeviceAttribute_t attribute) {
     switch (attribute) {
         case hipDeviceAttributeConcurrentManagedAccess:
@@ -106,6 +121,13 @@ USMRT_EXPORT hipError_t hipDeviceTotalMem(size_t* nbytes, int device) {
     return api_call([&] {
         require_device(device);
         *nbytes = total_memory();
+    });
+}
+
+USMRT_EXPORT hipError_t hipMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
+    return api_call([&] {
+        *total_bytes = total_memory();
+        *free_bytes = available_memory();
     });
 }
 

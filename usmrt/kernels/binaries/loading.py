@@ -13,6 +13,7 @@ from ...memory.space import Owner
 from ...support.dtypes import brief
 from .. import binaries
 from ..program import Builds
+from . import saved
 
 
 class LoadedBuilds(Builds):
@@ -29,7 +30,17 @@ class LoadedBuilds(Builds):
 
         return NoCompiler(super().toolchain(device))
 
+    def built_for(self, device: Device) -> dict[str | None, Build]:
+        return self._saved(device) or super().built_for(device)
+
+    def _saved(self, device: Device) -> dict[str | None, Build]:
+        if isinstance(self._data, bytes) and saved.is_saved(self._data):
+            return saved.restore(self._data, self.target(device))
+        return {}
+
     def build(self, device: Device, instance: str | None) -> Build:
+        if instance in (builds := self._saved(device)):
+            return builds[instance]
         if instance is not None:
             known = ", ".join(self.get(device)[0].kernels) or "none"
             raise UnknownNameError(f"no kernel {brief(instance)}; the code object has: {known}")

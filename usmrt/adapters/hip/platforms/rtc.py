@@ -57,7 +57,8 @@ class RuntimeCompiler:
         for kernel in unit.kernels:
             if not found[kernel.name]:
                 raise CompileError(f"{self._prefix} gave no symbol for {kernel.name!r}", log)
-        return Image(answer["code"], {name: item for name, item in found.items() if item}, log)
+        symbols = {name: item for name, item in found.items() if item}
+        return Image(answer["code"], symbols, log, listing=answer["ptx"])
 
 
 def include_options(

@@ -60,6 +60,14 @@ class _Library:
             self.call(getter, program, contents)
         return contents.raw[: size.value]
 
+    def ptx(self, program: object) -> bytes:
+        """What NVRTC made a cubin from. Pointers pass as they are, so it needs no prototype."""
+        has_ptx = self._code == "CUBIN" and hasattr(self._library, self._symbol("GetPTX"))
+        try:
+            return self.read(program, "GetPTX").rstrip(b"\0") if has_ptx else b""
+        except _Failure:  # the program runs without it
+            return b""
+
     def _symbol(self, name: str) -> str:
         return self._prefix + name.format(code=self._code)
 
@@ -71,7 +79,7 @@ def compile_program(
     expressions: list[bytes],
     options: list[bytes],
 ) -> dict[str, object]:
-    """Either "failure", or the compile's "status" and "log", and then "code" and "symbols"."""
+    """Either "failure", or the compile's "status" and "log", and then its products."""
     try:
         calls = _Library(*library)
         program = _pointer()
@@ -106,7 +114,8 @@ def _compile(
         symbol = _text()
         is_missing = calls.status_of("GetLoweredName", program, expression, ctypes.byref(symbol))
         symbols.append("" if is_missing else (symbol.value or b"").decode())
-    return {"status": "", "log": log, "code": calls.read(program, "Get{code}"), "symbols": symbols}
+    code = calls.read(program, "Get{code}")
+    return {"status": "", "log": log, "code": code, "symbols": symbols, "ptx": calls.ptx(program)}
 
 
 def _array(texts: list[bytes]) -> object:

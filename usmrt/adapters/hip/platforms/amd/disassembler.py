@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import closing
 from functools import cache
 from typing import Any
 
+from .....support.elf import Elf
 from . import locations
 
 _size, _pointer = ctypes.c_uint64, ctypes.c_void_p
@@ -45,6 +48,19 @@ class Disassembler:
 
     def _print(self, text: bytes, _: Any) -> None:
         self._text = text.decode().strip()
+
+
+def listing(processor: str, code: bytes) -> Iterator[str]:
+    """The lines of every function in a code object, each with its offset for branches to name."""
+    for name, body in sorted(Elf(code).functions()):
+        yield f"{name}:"
+        with closing(Disassembler(processor, body)) as disassembler:
+            offset = 0
+            while offset < len(body):
+                text, size = disassembler.at(offset)
+                yield f"{offset:8x}:  {text or '.bytes ' + body[offset : offset + size].hex()}"
+                offset += size
+        yield ""
 
 
 @cache

@@ -10,10 +10,11 @@ from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from .....errors import CompileError
+from .....errors import CompileError, DeviceError
 from .....signature import Image, Unit
 from ...library import Library
 from .. import rtc
+from .disassembler import listing
 
 # hiprtc adds what these hold to every compile.
 _OPTION_VARIABLES = ("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND")
@@ -75,6 +76,12 @@ class Hiprtc:
                 raise
             image = compiler.compile(unit, options, ["usmrt/unmarked_functions.h"])
         return replace(image, symbols=_static_symbols(unit, image.code) | dict(image.symbols))
+
+    def disassemble(self, image: Image) -> str:
+        try:
+            return "\n".join(listing(self._target.partition(":")[0], image.code))
+        except OSError as error:
+            raise DeviceError(f"cannot disassemble the program: {error}") from None
 
     @cached_property
     def _library(self) -> str:

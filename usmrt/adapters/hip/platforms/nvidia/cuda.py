@@ -19,6 +19,7 @@ SAME_AS_HIP = {
     "hipGetDeviceCount": "cuDeviceGetCount",
     "hipDeviceGetName": "cuDeviceGetName",
     "hipDeviceTotalMem": "cuDeviceTotalMem_v2",
+    "hipMemGetInfo": "cuMemGetInfo_v2",
     "hipRuntimeGetVersion": "cuDriverGetVersion",
     "hipDeviceSetLimit": "cuCtxSetLimit",
     "hipDeviceCanAccessPeer": "cuDeviceCanAccessPeer",

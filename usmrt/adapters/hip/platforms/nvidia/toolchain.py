@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from .....compiler.options import in_spelling_of
-from .....errors import CompileError
+from .....errors import CompileError, DeviceError
 from .....signature import Image, Unit
 from .....support.deadline import CompileTimeout
 from .. import rtc
@@ -74,6 +74,14 @@ class Nvrtc:
             except CompileError as second:
                 is_incomplete = "catastrophic" in second.log or "#error" in second.log
                 raise (error if is_incomplete else second) from None
+
+    def disassemble(self, image: Image) -> str:
+        """PTX. Only NVIDIA's own tools can read the machine code."""
+        if image.code.startswith(b"\x7fELF"):
+            raise DeviceError(
+                "this cubin came with no PTX: save program.code, and run nvdisasm on it"
+            )
+        return image.code.rstrip(b"\0").decode(errors="replace")
 
     def _compile(self, unit: Unit, prefers_vendor: bool) -> Image:
         options = self._options(unit)
