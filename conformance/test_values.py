@@ -105,6 +105,10 @@ def test_a_bfloat16_reads_as_its_number_and_a_uint16_holds_its_bits(q, program):
     assert result_of(q, program["echo_bfloat16"], a.dtype, a[0]) == 3
     with pytest.raises(usmrt.ArgumentError, match="bits"):
         q.launch(program["echo_bfloat16"], 1, 1, a, a.to_host()[0])
+    assert np.asarray(a, np.float32).tolist() == [3, 0] and np.asarray(a, np.uint16)[0] == 0x4040
+    boxes = q.asarray([Box(value=1.5, items=(2, 4))])
+    assert boxes.item()[1] == boxes[0].item()[1] == 1.5
+    assert repr(boxes).endswith("struct(before, value, items): [(0, 1.5, [2., 4.])]>")
 
 
 @rule(2)
@@ -117,6 +121,10 @@ def test_a_complex_number_fits_a_struct_of_its_two_parts(q, program):
     twiddle[...] = np.array([1 + 2j, 3 + 4j], "c8")
     assert twiddle.to_host().tolist() == [(1, 2), (3, 4)]
     assert q.asarray(twiddle, dtype="c16").to_host().tolist() == [1 + 2j, 3 + 4j]
+    assert (complex(twiddle[0]), complex(twiddle[1:])) == (1 + 2j, 3 + 4j)
+    for convert in (int, float):
+        with pytest.raises(usmrt.ArgumentError, match="real number"):
+            convert(twiddle[1:])
     with pytest.raises(usmrt.ArgumentError, match="last axis"):
         twiddle[...] = np.array([1.0, 2.0])
     backwards = q.asarray([1 + 2j], dtype=program.struct("Backwards"))
@@ -343,3 +351,6 @@ def test_item_copy_and_the_like_are_as_in_numpy(q, kind):
     assert type(duplicate[2:, 1].item()) is int and duplicate[2:, 1].item() == 5
     with pytest.raises(usmrt.ArgumentError, match="not of 6"):
         a.item()
+    assert f"{duplicate[2:, 1]:.1f}" == "5.0" and 5 in duplicate and 6 not in duplicate
+    with pytest.raises(usmrt.ArgumentError, match=r"\[18446744073709551616\] cannot be made"):
+        q.asarray([2**64])

@@ -12,7 +12,7 @@ from ..device import Device
 from ..errors import ArgumentError, PointerError
 from ..memory.chunk import Kind
 from ..memory.ledger import INITIALISE, WRITE
-from ..support.dtypes import DType, brief, checked_dtype, checked_shape
+from ..support.dtypes import DType, brief, checked_dtype, checked_shape, is_bfloat16
 from ..support.raw import NOT_SMALL, small
 from . import casting, display
 from .casting import Mismatch
@@ -24,7 +24,7 @@ from .host import expose_for_good, read, view, write
 from .pointees import store_of
 from .region import HasRegion, NDArray, Region, allocate, like, new_region, region_of
 from .transfer import copy_region
-from .values import release_values, set_value_at, value_at
+from .values import as_complex, release_values, set_value_at, value_at
 
 _INDICES = (int, np.integer, slice)
 
@@ -135,13 +135,19 @@ class Array(HasRegion):
         return bool(self._only_element("bool"))
 
     def __int__(self) -> int:
-        return int(self._only_element("int").item())
+        return int(self._only_number("int"))
 
     def __float__(self) -> float:
-        return float(self._only_element("float").item())
+        return float(self._only_number("float"))
 
     def __complex__(self) -> complex:
-        return complex(self._only_element("complex"))
+        return as_complex(self._only_element("complex"))
+
+    def __format__(self, spec: str) -> str:
+        return format(self._only_number("format"), spec) if spec else repr(self)
+
+    def __contains__(self, value: object) -> bool:
+        return bool(np.any(self == value))
 
     def __bytes__(self) -> bytes:
         return self.to_host().tobytes()
@@ -204,6 +210,10 @@ class Array(HasRegion):
         return id(self) >> 4
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        if dtype is not None and is_bfloat16(self.dtype) and np.dtype(dtype) != self.dtype:
+            if copy is False:
+                raise ArgumentError(f"{brief(self)} cannot be {np.dtype(dtype)} without a copy")
+            return np.asarray(casting.plain(self.to_host()), dtype)
         if copy:
             return np.asarray(self.to_host(), dtype)
         return np.asarray(self.numpy(), dtype, copy=copy)
@@ -250,7 +260,13 @@ class Array(HasRegion):
     def _only_element(self, wanted: str) -> Any:
         if self.size != 1:
             raise ArgumentError(f"{wanted}() needs an array of one element, not of {self.size}")
-        return casting.plain(self.to_host()).reshape(())[()]
+        return casting.readable(self.to_host()).reshape(())[()]
+
+    def _only_number(self, wanted: str) -> Any:
+        element = self._only_element(wanted)
+        if self.dtype.kind == "V" or (self.dtype.kind == "c" and wanted != "format"):
+            raise ArgumentError(f"{wanted}() needs a real number, and {brief(self)} has none")
+        return element.item()
 
     def _derived(self, derive: Callable[[NDArray], NDArray]) -> Array:
         region_of(self).chunk()

@@ -75,6 +75,18 @@ def plain(values: NDArray) -> NDArray:
     return values
 
 
+def readable(values: NDArray) -> NDArray:
+    """As `plain`, in the fields of a struct too. The layout is not kept."""
+    if values.dtype.names is None:
+        return plain(values)
+    fields = {name: readable(values[name]) for name in values.dtype.names}
+    layout = [(name, field.dtype, field.shape[values.ndim :]) for name, field in fields.items()]
+    result = np.empty(values.shape, layout)
+    for name, field in fields.items():
+        result[name] = field
+    return result
+
+
 def field_sources(given: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[str, ...]:
     """Which given field goes in each wanted one: by name if all match, and otherwise in order."""
     if set(given) == set(wanted):

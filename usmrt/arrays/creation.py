@@ -42,6 +42,10 @@ def contents(data: Any, dtype: Any, pointees: Pointees) -> NDArray:
         if isinstance(error, (Error, MemoryError)):
             raise
         raise ArgumentError(f"{brief(data)} cannot be made an array: {error}") from None
+    if values.dtype.hasobject:
+        raise ArgumentError(
+            f"{brief(data)} cannot be made an array: NumPy finds no dtype for it but object"
+        )
     element = element_named(
         values.dtype.newbyteorder("=") if not values.dtype.isnative else values.dtype
     )

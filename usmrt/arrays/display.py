@@ -16,16 +16,17 @@ from .region import NDArray, Region
 _MOST_READS = 64
 
 
-def heading(name: str, region: Region) -> str:
+def heading(name: str, region: Region, dtype: str = "") -> str:
     """All that is known without touching the memory."""
     chunk = region.allocation.chunk
     kind = "freed" if chunk is None else chunk.slab.kind
-    return f"usmrt.{name} {kind} {region.shape} {spelled(region.element.dtype)}"
+    return f"usmrt.{name} {kind} {region.shape} {dtype or spelled(region.element.dtype)}"
 
 
 def represent(name: str, region: Region) -> str:
     """With the values, unless queued work has yet to write them."""
-    title = heading(name, region)
+    fields = region.element.dtype.names
+    title = heading(name, region, f"struct({', '.join(fields)})" if fields else "")
     try:
         if not is_settled(region):
             return f"<{title}, pending>"
@@ -45,7 +46,7 @@ def _values_as_text(region: Region) -> str:
     if values is None:
         return ""
     threshold = 0 if is_long else None
-    return np.array2string(casting.plain(values), threshold=threshold, formatter=formatter)  # type: ignore[arg-type]
+    return np.array2string(casting.readable(values), threshold=threshold, formatter=formatter)  # type: ignore[arg-type]
 
 
 def _corners(region: Region, edge: int) -> NDArray | None:

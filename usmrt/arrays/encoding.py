@@ -150,6 +150,8 @@ def _as_real(value: Any, wanted: str) -> Any:
         if array.ndim or array.dtype.kind not in "biufcO":
             raise Mismatch(f"it takes {wanted}")
         value = array[()]
+    if isinstance(value, HasRegion):
+        raise Mismatch(f"it takes {wanted}; it.item() waits for an array's one element")
     if not isinstance(value, (numbers.Number, np.bool_)):
         raise Mismatch(f"it takes {wanted}")
     number: Any = value

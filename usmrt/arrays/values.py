@@ -129,7 +129,10 @@ class StructValue(Part):
 
     def item(self) -> Any:
         """The fields, as a tuple."""
-        return np.asarray(self).item()
+        return casting.readable(np.asarray(self)).item()
+
+    def __complex__(self) -> complex:
+        return as_complex(np.asarray(self))
 
     def __getitem__(self, name: str) -> Any:
         index = _index_of(self._element, name)
@@ -214,6 +217,14 @@ class ArrayField(Part, NDArrayOperatorsMixin):
 
 def restored(dtype: DType, data: bytes) -> Part:
     return _new_part(element_of(dtype), bytearray(data), {})
+
+
+def as_complex(value: Any) -> complex:
+    """Of a NumPy number, or a struct of a complex number's two parts."""
+    try:
+        return complex(casting.cast(np.asarray(value), np.dtype(np.complex128)))
+    except Mismatch as mismatch:
+        raise ArgumentError(f"complex() cannot take {brief(value)}: {mismatch}") from None
 
 
 def value_at(place: Region) -> Any:
