@@ -286,6 +286,12 @@ class Adapter(ABC):
         """Whether another library is recording the stream into a graph of its own."""
         return False
 
+    def cancel(self, streams: Sequence[tuple[int, int]]) -> None:  # noqa: B027
+        """Ends the running kernels of these (device, stream) pairs and drops their queued commands.
+
+        Their events then finish. It is called again until they have, so it may do less, or nothing.
+        """
+
     # Speed: each of these only saves the engine a call into Python
 
     def native_calls(self, device: int) -> NativeCalls | None:

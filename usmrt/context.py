@@ -149,9 +149,17 @@ class Context:
         space.give_back()
         return released
 
-    def close(self) -> None:
-        """Waits for queued work, then frees the memory. NumPy views stay valid."""
-        self._runtime.close()
+    def close(self, *, cancel: bool = False) -> None:
+        """Waits for queued work, then frees the memory. NumPy views stay valid.
+
+        `cancel` drops the queued work instead, and ends running kernels where the device can.
+        """
+        if not isinstance(cancel, int):
+            raise ArgumentError(f"cancel must be True or False, not {brief(cancel)}")
+        if cancel:
+            self._runtime.cancel()
+        else:
+            self._runtime.close()
 
     def __enter__(self) -> Self:
         return self

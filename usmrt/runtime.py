@@ -5,13 +5,14 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import time
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from .adapter import Adapter
-from .device import Device
+from .device import Device, index_of
 from .errors import Error
 from .memory.residency.base import Policy, Residency
 from .memory.residency.driver import DriverResidency
@@ -68,6 +69,8 @@ class Runtime:
         """Finishes the queued work, then frees all that no view shows."""
         if self.timeline.is_forked:
             return
+        if self.timeline.is_cancelled:  # that close may have been interrupted
+            return self.cancel()
         is_finished = self.timeline.refusal is not None
         try:
             while not is_finished:  # a host task may queue more
@@ -78,6 +81,26 @@ class Runtime:
         finally:
             if is_finished:
                 self._release()
+
+    def cancel(self) -> None:
+        """Closes, and finishes as little of the queued work as the devices allow."""
+        timeline = self.timeline
+        if timeline.is_forked:
+            return
+        with timeline.section:
+            timeline.cancel()
+        while not self._cancel_busy_streams():  # another thread may have been issuing a command
+            time.sleep(0.001)
+        self._release()
+
+    def _cancel_busy_streams(self) -> bool:
+        """Says whether there were none."""
+        timeline = self.timeline
+        with timeline.section:
+            busy = [item for item in list(timeline.streams) if not item.poll(item.submitted)]
+            if own := [(index_of(it.device), it.handle) for it in busy if not it.is_observed]:
+                timeline.call_unlocked("cancel", own)
+        return not busy
 
     def finish(self) -> None:
         """Waits for all that is queued now."""

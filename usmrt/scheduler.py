@@ -11,7 +11,7 @@ from .memory.ledger import BEHIND, BESIDE, WILL_BE_BEHIND
 from .memory.ordering import QueueOrder
 from .memory.residency.base import are_ready
 from .memory.space import Space
-from .memory.work import NO_STREAM, Store, Target, Work
+from .memory.work import NO_STREAM, Store, Target, Work, new_work
 from .streams.clock import Clock, Stamp, clock_of, take_stamp
 from .streams.driver import AdapterCall, Command, KernelCall, issue_all
 from .streams.event import Event, needs_of, new_event
@@ -417,6 +417,9 @@ class _Pending(Deferred):
 
     def issue(self) -> None:
         self.scheduler.issue(self.work, self.stream, self.number, self.needs, self.stamps, False)
+
+    def drop(self) -> None:
+        self.scheduler.issue(new_work([], []), self.stream, self.number, self.needs, None, False)
 
 
 def _must_defer(work: Work, stream: Stream, needs: Needs) -> bool:

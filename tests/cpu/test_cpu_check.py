@@ -207,6 +207,7 @@ def test_a_new_array_counts_as_unwritten_until_anything_writes_it(q, program, re
     q.fill(data[1:50], 6)
     q.copy(data[50:99], np.full(49, 7, np.int32))
     for index, value in ((0, 5), (49, 6), (98, 7)):
+        out[0] = 0
         q.launch(program["read_at"], *SHAPE, data, index, out)
         assert out[0] == value
     message = report("read_at", data, 99, out)

@@ -18,10 +18,18 @@ class Failure:
     error: BaseException | None
     source: Track | None  # with no error: this command followed that track's, up to a number
     source_number: int
+    is_lasting: bool
 
 
 def add_failure(track: Track, number: int, error: Any) -> None:
     _insert(track, number).error = error
+
+
+def add_lasting_failure(track: Track, number: int, error: Any) -> None:
+    """Every wait that covers it raises it."""
+    failure = _insert(track, number)
+    failure.error = error
+    failure.is_lasting = True
 
 
 def inherit_failures(track: Track, number: int, source: Track, source_number: int) -> None:
@@ -47,7 +55,7 @@ def first_error(track: Track, number: int, takes: bool) -> BaseException | None:
         elif failure.source is not None:
             trail.append((failure.source, failure.source_number))
         else:
-            if takes:
+            if takes and not failure.is_lasting:
                 _drop_first(track)
             return failure.error
 
@@ -71,6 +79,7 @@ def _insert(track: Track, number: int) -> Failure:
     failure: Failure = Failure.__new__(Failure)
     failure.number = number
     failure.error = failure.source = None
+    failure.is_lasting = False
     if track.failures is None:
         track.failures = deque()
     place = len(track.failures)

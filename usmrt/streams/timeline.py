@@ -22,7 +22,7 @@ from ..errors import DeviceError
 from ..support.section import Section, shield
 from ..support.workers import hand_over
 from .driver import Driver, EventPool
-from .failures import add_failure, first_error
+from .failures import add_failure, add_lasting_failure, first_error
 from .needs import Needs, Point, no_needs
 from .stream import Stream, have_finished, stream_of, wait_for
 
@@ -42,6 +42,10 @@ class Deferred:
         raise NotImplementedError
 
     def issue(self) -> None:
+        raise NotImplementedError
+
+    def drop(self) -> None:
+        """Takes its turn, with nothing to do."""
         raise NotImplementedError
 
 
@@ -82,6 +86,7 @@ class Timeline:
     report: Callable[[], None] | None  # after a user's wait, outside the section
     refusal: str | None  # why the context takes no more work
     is_forked: bool
+    is_cancelled: bool
     _events: dict[Device, EventPool]
     _own_streams: list[tuple[int, int]]
     _tickets: int
@@ -97,7 +102,7 @@ class Timeline:
         self.returned = deque()
         self.dropped_modules = deque()
         self.after_wait = self.report = self.refusal = None
-        self.is_forked = False
+        self.is_forked = self.is_cancelled = False
         self._own_streams = []
         self._tickets = 0
 
@@ -163,6 +168,21 @@ class Timeline:
             if not stream.poll(stream.submitted):
                 return False
         return True
+
+    def cancel(self) -> None:
+        """From now on deferred commands are dropped, and a wait for unfinished work fails."""
+        stream: Stream
+        entry: Deferred | None = _this_thread.entry
+        if entry is not None and entry.stream.section is self.section:
+            raise DeviceError("a host task cannot close its own context")
+        if self.refusal is None:
+            shield()
+            for stream in self.streams:
+                if not stream.poll(stream.issued) or stream.issued < stream.submitted:
+                    error = DeviceError("the work was cancelled when its context was closed")
+                    add_lasting_failure(stream, stream.completed + 1, error)
+            self.is_cancelled = True
+            self.refusal = "the context is closed"
 
     def wait(self, needs: Needs) -> None:
         """A wait on the user's behalf: it raises what the awaited work raised."""
@@ -287,7 +307,10 @@ class Timeline:
             except BaseException as error:
                 add_failure(stream, entry.number, error)
         try:
-            entry.issue()
+            if self.is_cancelled:
+                entry.drop()
+            else:
+                entry.issue()
             stream.mark()
             stream.tidy()
         except BaseException as error:
@@ -296,6 +319,8 @@ class Timeline:
     def _run_task(self, entry: Deferred) -> None:
         wait_for(entry.needs)
         entry.stream.wait(entry.number - 1)
+        if self.is_cancelled:
+            return
         if self.after_wait is not None:
             self.after_wait()
         self.section.leave()

@@ -121,6 +121,9 @@ class Forwarding(Adapter):
     def is_capturing(self, device: int, stream: int) -> bool:
         return self._inner.is_capturing(device, stream)
 
+    def cancel(self, streams: Sequence[tuple[int, int]]) -> None:
+        self._inner.cancel(streams)
+
     def prefetch(self, device: int, stream: int, address: int, nbytes: int, to: int) -> None:
         self._inner.prefetch(device, stream, address, nbytes, to)
 

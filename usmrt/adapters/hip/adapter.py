@@ -474,6 +474,9 @@ class HipAdapter(Adapter):
     def launch_error(self, status: int) -> Exception:
         return self._driver.error(status, "hipModuleLaunchKernel", "a launch", LaunchError)
 
+    def cancel(self, streams: Sequence[tuple[int, int]]) -> None:
+        self._platform.cancel([stream for _, stream in streams])
+
     def describe_allocation(self, address: int, nbytes: int, is_live: bool) -> None:
         self._require(0, CHECK)
         self._platform.describe_allocation(address, nbytes, is_live)

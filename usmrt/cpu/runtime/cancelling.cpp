@@ -7,11 +7,16 @@
 namespace usmrt {
 
 constexpr std::chrono::microseconds between_signals{100};
-constexpr std::chrono::seconds longest_cancellation{10};  // a kernel may be blocked in printf
+constexpr std::chrono::milliseconds longest_attempt{200};  // a kernel may be blocked in printf
 
 struct Workers {
     std::mutex mutex;
     std::vector<const Interruptible::Worker*> all;
+};
+
+// Held while streams are marked as cancelled.
+struct Marking {
+    std::mutex mutex;
 };
 
 __attribute__((tls_model("initial-exec"))) static thread_local Interruptible::Worker* this_worker;
@@ -50,6 +55,10 @@ bool Interruptible::may_stop_at(uintptr_t instruction) {
            instruction - this_worker->code < this_worker->code_bytes;
 }
 
+void await_marking() {
+    std::lock_guard lock(the<Marking>().mutex);
+}
+
 void interrupt_workers_of(const Progress& progress) {
     std::lock_guard lock(the<Workers>().mutex);
     for (const Interruptible::Worker* worker : the<Workers>().all) {
@@ -69,10 +78,13 @@ USMRT_EXPORT hipError_t usmrtCancel(const hipStream_t* streams, size_t count) {
         for (size_t i = 0; i < count; ++i) {
             ends.push_back(Stream::from(streams[i]).end());
         }
-        for (const Point& end : ends) {
-            end.progress->cancel(end.commands);
+        {
+            std::lock_guard lock(the<Marking>().mutex);
+            for (const Point& end : ends) {
+                end.progress->cancel(end.commands);
+            }
         }
-        const auto deadline = Clock::now() + longest_cancellation;
+        const auto deadline = Clock::now() + longest_attempt;
         while (!std::all_of(ends.begin(), ends.end(), std::mem_fn(&Point::is_reached))) {
             require(Clock::now() < deadline, "a kernel did not stop", hipErrorNotReady);
             reclaim_fault_signals();

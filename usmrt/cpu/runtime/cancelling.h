@@ -38,4 +38,7 @@ public:
 // Those whose launch is cancelled, or has failed, will stop.
 void interrupt_workers_of(const Progress& progress);
 
+// For a stream that has waited for a cancelled one, and may be about to be cancelled with it.
+void await_marking();
+
 }  // namespace usmrt

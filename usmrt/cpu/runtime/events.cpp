@@ -1,4 +1,5 @@
 // An event is a point on a stream. Only a timed one puts a command there.
+#include "cancelling.h"
 #include "devices.h"
 #include "stream.h"
 
@@ -45,6 +46,9 @@ struct WaitCommand : Command {
         constexpr std::chrono::milliseconds between_looks{100};
         while (!point.is_reached() && !executor.progress.is_cancelled()) {
             point.progress->completed.wait_until(point.commands, Clock::now() + between_looks);
+        }
+        if (point.progress && point.progress->was_ever_cancelled()) {
+            await_marking();
         }
     }
 

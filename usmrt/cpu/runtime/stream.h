@@ -22,6 +22,7 @@ public:
 
     // Drops the first `commands` commands, as far as they have not run.
     void cancel(uint64_t commands) { cancelled_ = commands; }
+    bool was_ever_cancelled() const { return cancelled_ != 0; }
     // Whether that includes the one that is running.
     bool is_cancelled() const {
         uint64_t commands = cancelled_.load(std::memory_order_relaxed);

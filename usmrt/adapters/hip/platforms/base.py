@@ -114,6 +114,9 @@ class Platform(ABC):
         """More about a failed call, such as a kernel's fault. Asked on the thread that made it."""
         return ""
 
+    def cancel(self, streams: Sequence[int]) -> None:  # noqa: B027
+        """HIP has no way to end a kernel."""
+
     def describe_allocation(self, address: int, nbytes: int, is_live: bool) -> None:
         raise DeviceError(f"the {self.name} platform lacks the capability 'check'")
 

@@ -36,6 +36,7 @@ class CpuPlatform(Platform):
         self._allocation = self._bind("usmrtDescribeAllocation", status, pointer, size, status)
         self._arguments = self._bind("usmrtDescribeArguments", status, pointer, size)
         self._cooperative = self._bind("usmrtCooperativeFunction", status, pointer, pointer)
+        self._cancel = self._bind("usmrtCancel", status, pointer, size)
         self._bind("usmrtConfigure", status, *[ctypes.c_int] * 3)(*self._settings)
 
     def describe(self, device: int, info: DeviceInfo) -> DeviceInfo:
@@ -68,6 +69,9 @@ class CpuPlatform(Platform):
     def explain(self, status: int) -> str:
         reason: bytes = self._explain(status)
         return reason.decode(errors="replace")
+
+    def cancel(self, streams: Sequence[int]) -> None:
+        self._cancel((ctypes.c_void_p * len(streams))(*streams), len(streams))
 
     def describe_allocation(self, address: int, nbytes: int, is_live: bool) -> None:
         if status := self._allocation(address, nbytes, is_live):
