@@ -1,4 +1,4 @@
-"""Rewrites the two parts of HIP that no macro can express, in preprocessed source.
+"""Rewrites the parts of HIP that no macro can express, in preprocessed source.
 
 Line breaks are kept, so diagnostics keep their line numbers.
 """
@@ -25,11 +25,18 @@ alignas(256) __attribute__((used)) __thread char {DYNAMIC_SHARED}[usmrt::max_sha
 _LOCAL_ALIAS = " = usmrt::DynamicShared{}"
 _GLOBAL_ALIAS = f' __asm__("{DYNAMIC_SHARED}")'
 
-_TOKEN = re.compile(
-    r"""
+_LITERAL = r"""
     R"(?P<fence>[^(\s]*)\([\s\S]*?\)(?P=fence)"
     | "(?:\\.|[^"\\\n])*"
     | (?<![0-9a-fA-F])'(?:\\.|[^'\\\n])*'    # not a digit separator
+"""
+# The hint is not followed, and its count may name a macro that the preprocessor left unexpanded.
+_UNROLL_HINT = re.compile(
+    rf"(?P<literal>{_LITERAL}) | ^[ \t]*\#pragma[ ](?:no)?unroll\b.*", re.VERBOSE | re.MULTILINE
+)
+_TOKEN = re.compile(
+    _LITERAL
+    + r"""
     | \b(?:__shared__|__launch_bounds__|extern|namespace)\b
     | (?<!operator)(?<!operator[ ])<<<
     | [{}();]
@@ -52,6 +59,7 @@ def lower(text: str) -> str:
     prelude, start, text = text.partition(START)
     if not start:
         raise CompileError("the compiler's options left no preprocessed source")
+    text = _UNROLL_HINT.sub(lambda found: found["literal"] or "", text)
     # A line marker can fall between any two tokens, so the search is made with them blanked.
     code = _DIRECTIVE.sub(lambda directive: " " * len(directive[0]), text)
     edits = list(_find_edits(code))

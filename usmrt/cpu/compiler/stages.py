@@ -97,6 +97,8 @@ def finish(module: Module, unneeded: Iterable[str], generated: Iterable[str]) ->
         module.functions[symbol] = text.replace("@usmrt_own_", "@usmrt_")
         if not _EXPORT.fullmatch(symbol):
             _set_linkage(module, symbol, "internal")
+    for symbol, text in module.declarations.items():
+        module.declarations[symbol] = _ATTACHMENT.sub("", text)
     # What the optimiser inferred while the indices were constants no longer holds.
     for key, words in module.attribute_groups.items():
         module.attribute_groups[key] = f"{_EFFECTS.sub('', words)} nounwind"
