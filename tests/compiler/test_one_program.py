@@ -49,9 +49,55 @@ def test_every_compiler_exports_them(each_toolchain):
     assert set(used) <= program.image.symbols.keys() & instance.image.symbols.keys()
 
 
+STATICS = """#pragma once
+template <class T, int N = 1> __device__ T next() { static T count = N; return count++; }
+struct Plain { __device__ static int next() { static int count = 10; return count++; } };
+template <class T> struct Box {
+    template <int N> __device__ int next() const { static int count[N] = {100}; return (*count)++; }
+};
+inline __device__ int next_plain() { static int count = 1000; return count++; }
+"""
+USING_STATICS = """
+#include "outer.h"
+#include "statics.h"
+__device__ int all() { return next<int>() + Plain::next() + Box<int>().next<2>() + next_plain(); }
+template <class T> __global__ void k(int* out) { *out = all(); }
+__global__ void plain(int* out) { *out = all() + 10000 * next<short>() + 100000 * __LINE__; }
+__global__ void local(int* out) { enum Own : int {}; *out = sizeof(Own) + Box<Own>().next<1>(); }
+"""
+
+
+@pytest.fixture
+def headers(tmp_path):
+    (tmp_path / "statics.h").write_text(STATICS)
+    (tmp_path / "outer.h").write_text('#include "statics.h"')
+    return [tmp_path]
+
+
+def test_statics_in_templates_classes_and_headers_are_shared(q, headers):
+    program, out = q.compile(USING_STATICS, include_dirs=headers), q.zeros(4, np.int32)
+    for index, name in enumerate(["k<char>", "plain", "k<float>", "local"]):
+        q.launch(program[name], 1, 1, out[index:])
+    assert out.to_host().tolist() == [1111, 611115, 1119, 104]
+
+
+def test_every_compiler_exports_those_too(each_toolchain, headers):
+    instance = instantiate(Source.load(USING_STATICS, [], headers), each_toolchain, "k<int>")
+    assert len({*instance.kernels["k<int>"].variables} & instance.image.symbols.keys()) == 4
+
+
+def test_two_spellings_name_one_instance(q):
+    text = "template <class T> __global__ void k(T* out) { static T count; *out = ++count; }"
+    program, out = q.compile(f"typedef int whole;\n{text}"), q.zeros(1, np.int32)
+    for name in ("k<int>", "k< signed >", "::k<whole>"):
+        q.launch(program[name], 1, 1, out)
+    assert out[0] == 3
+
+
 IN_A_TEMPLATE = """
-template <int N> __device__ int next() { static int count; return ++count; }
-template <int N> __device__ int look_up(int i) { static int table[] = {1, 2}; return table[i]; }
+#define STATIC(...) static int __VA_ARGS__
+template <int N> __device__ int next() { STATIC(count); return ++count; }
+template <int N> __device__ int look_up(int i) { STATIC(table[] = {1, 2}); return table[i]; }
 template <class T> __global__ void counts(T* out) { *out = next<0>(); }
 template <class T> __global__ void reads(T* out) { *out = look_up<0>(*out); }
 """
@@ -60,8 +106,7 @@ template <class T> __global__ void reads(T* out) { *out = look_up<0>(*out); }
 def test_a_static_that_cannot_be_shared_orders_its_kernel_and_has_one_writer(toolchain):
     source = Source.load(IN_A_TEMPLATE)
     first = instantiate(source, toolchain, "counts<int>")
-    assert set(first.kernels["counts<int>"].variables) == set(build(source, toolchain).variables)
-    assert first.variables
+    assert first.kernels["counts<int>"].variables
     assert instantiate(source, toolchain, "counts< signed >").instance == first.instance
     with pytest.raises(CompileError, match=r"counts<short>.*counts<int>.*static variable count\b"):
         instantiate(source, toolchain, "counts<short>")

@@ -19,6 +19,7 @@ from .assertions import Assertions
 from .declarations import RECORDS, Declarations, instance_name
 from .dependencies import Dependencies
 from .host_code import without_host_code
+from .joining import with_headers_in_place
 from .layouts import (
     Layout,
     Layouts,
@@ -159,15 +160,25 @@ class Compilation:
         self._declarations = Declarations(self._tree)
         self._has_statics = statics.has_statics(self.survey, self._declarations)
         if self._has_statics and self._declarations.templates:
-            source = statics.with_statics_at_file_scope(self._source, self._declarations)
-            tree = source and Tree(source, macros, suffix, surroundings)
-            if source and tree and len(tree.problems) <= len(self._tree.problems):
-                self._source, self._tree, self._declarations = source, tree, Declarations(tree)
-                self._has_statics = statics.has_statics(self.survey, self._declarations)
+            self._move_statics(lambda source: Tree(source, macros, suffix, surroundings))
         self._dependencies.add(self._tree.headers())
         self._type_names = self._declarations.type_names
         self._layouts = Layouts(self._tree)
         self._assertions = Assertions(self._layouts)
+
+    def _move_statics(self, parse: Callable[[Source], Tree]) -> None:
+        """To file scope, if the source reads as well that way."""
+        self._dependencies.add(self._tree.headers())
+        joined, declarations = self._source, self._declarations
+        if self._tree.headers():
+            joined = with_headers_in_place(self._source, statics.may_have_statics)
+            declarations = Declarations(parse(joined))
+        if (source := statics.with_statics_at_file_scope(joined, declarations)) is None:
+            return
+        tree = parse(source)
+        if len(tree.problems) <= len(self._tree.problems):
+            self._source, self._tree, self._declarations = source, tree, Declarations(tree)
+            self._has_statics = statics.has_statics(self.survey, self._declarations)
 
     def _unread_kernels(self) -> Iterator[tuple[str, str]]:
         """Those in the text that the parser may have missed, though the toolchain has them."""

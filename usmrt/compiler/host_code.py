@@ -5,15 +5,14 @@ It works on text, since host code names types and headers that no device compile
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from .. import language
+from .joining import with_headers_in_place
 from .source import Source
-from .text import DIRECTIVE, WORD, Survey, blank, code_of, literal
+from .text import DIRECTIVE, WORD, Survey, blank, code_of
 
 HOST_API = (
     r"(?:cuda|hip)(?:Launch|Malloc|Free|Mem[a-z]|Stream|Event|Device|Error|Get|Set|Success|Host)\w*"
@@ -48,7 +47,7 @@ def without_host_code(source: Source, survey: Survey) -> Source | None:
     """None if it has none. A declaration stays if any device code names it, however remotely."""
     if not _has_host_code(survey):
         return None
-    text = _joined(source.text, source.file_name, source.include_dirs, set())
+    text = with_headers_in_place(source, _has_host_code, _HOST_HEADER).text
     code = code_of(text)
     statements = DIRECTIVE.sub(lambda directive: blank(directive[0]), code)
     macros = {name: frozenset(WORD.findall(body)) for name, body in survey.macros.items()}
@@ -65,41 +64,6 @@ def without_host_code(source: Source, survey: Survey) -> Source | None:
 
 def _has_host_code(survey: Survey) -> bool:
     return bool(_SIGN.search(survey.code)) or any(map(_HOST_HEADER.fullmatch, survey.includes))
-
-
-def _joined(text: str, path: str, folders: Sequence[str], seen: set[str]) -> str:
-    """With no host library's #include, and with the user's headers that have host code in place."""
-    pieces, position = [], 0
-    for directive in DIRECTIVE.finditer(code_of(text)):
-        kind, name = directive["kind"], directive["rest"].strip(' \t<>"')
-        replacement = None
-        if kind == "pragma" and name == "once":
-            replacement = ""
-        elif kind == "include" and name not in language.public_headers():
-            places = (os.path.join(folder, name) for folder in (os.path.dirname(path), *folders))
-            if header := next(filter(os.path.isfile, places), None):
-                line = text.count("\n", 0, directive.end()) + 2
-                if (inner := _header(header, folders, seen)) is not None:
-                    replacement = inner and f"{inner}#line {line} {literal(path)}"
-                elif '"' not in header and header.isprintable():  # this text may be moving
-                    replacement = f'#include "{os.path.abspath(header)}"'
-            elif _HOST_HEADER.fullmatch(name):
-                replacement = ""
-        if replacement is not None:
-            pieces += [text[position : directive.start()], replacement]
-            position = directive.end()
-    return "".join([*pieces, text[position:]])
-
-
-def _header(path: str, folders: Sequence[str], seen: set[str]) -> str | None:
-    if (real_path := os.path.realpath(path)) in seen:
-        return ""
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        text = file.read()
-    if not _has_host_code(Survey([text])):
-        return None
-    seen.add(real_path)
-    return f"#line 1 {literal(path)}\n{_joined(text, path, folders, seen)}\n"
 
 
 def _declarations(code: str, kept_words: set[str]) -> Iterator[_Declaration]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from clang.cindex import StorageClass, TypeKind
@@ -20,6 +21,7 @@ from .parsing import (
     kind_of,
     marks_of,
 )
+from .statics import SCOPE
 
 _REFERENCES = (Kind.DECL_REF_EXPR, Kind.MEMBER_REF_EXPR, Kind.CALL_EXPR)
 # An overloaded name is in a template, where only an instantiation would say which is meant.
@@ -43,6 +45,8 @@ _SELECTIONS = (
     Kind.PAREN_EXPR,
     Kind.UNEXPOSED_EXPR,
 )
+# In an instance's name: a type that only this parser knows by that name, or one inside a function.
+_UNSPELLABLE = re.compile(rf"(?!{SCOPE})usmrt|[{{$']|\)( const)?::")
 _RUN_IMPLICITLY = (Kind.CONSTRUCTOR, Kind.DESTRUCTOR, Kind.FIELD_DECL, Kind.CXX_BASE_SPECIFIER)
 
 
@@ -154,7 +158,7 @@ class Reach:
             effects.variables.add(name)
         elif "shared" in marks or is_const(definition.type):
             return
-        elif is_instance and marks and "usmrt" not in (name := instance_name(variable)):
+        elif is_instance and marks and not _UNSPELLABLE.search(name := instance_name(variable)):
             effects.instances[name] = variable
         else:
             effects.statics[_static_name(variable)] = True
@@ -180,7 +184,8 @@ def _possibly_written(function: Cursor) -> set[str]:
             reads.add(cursor.hash)
         elif kind == Kind.DECL_REF_EXPR and cursor.hash not in reads:
             target = cursor.referenced
-            if kind_of(target) in (Kind.VAR_DECL, Kind.UNEXPOSED_DECL) and _is_static(target):
+            is_variable = target and kind_of(target) in (Kind.VAR_DECL, Kind.UNEXPOSED_DECL)
+            if is_variable and _is_static(target):
                 written.add(_static_name(target))
     return written
 
