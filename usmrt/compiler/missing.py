@@ -21,6 +21,7 @@ _FEATURES = {
     "asynchronous barriers and copies": r"cuda/(barrier|pipeline)|cuda_pipeline\.h|__pipeline_\w+",
     "floating point of 8 bits or fewer": r"(hip|cuda)_fp[468]\.h|__(hip|nv)_fp[468]\w*",
     "intrinsics on packed bytes and halfwords": r"__v[a-z]+[24]|__dp2a_\w+",
+    "arithmetic in a directed rounding mode": r"__[fd](add|sub|mul|div|maf?|rcp|sqrt)_r[duz]",
     "a launch from a kernel": (
         r"usmrt_launch_in_chevrons|(hip|cuda)ConfigureCall|<<<"
         r"|__global__ function( call)?|device-side kernel launch"

@@ -34,6 +34,7 @@ USMRT_GIVES(long long, __double_as_longlong) USMRT_GIVES(unsigned long long, __b
 USMRT_GIVES(unsigned long long, __umul64hi) USMRT_GIVES(double, __longlong_as_double)
 USMRT_GIVES(float, __int_as_float) USMRT_GIVES(float, __uint_as_float)
 USMRT_GIVES(float, __cosf) USMRT_GIVES(float, __sinf) USMRT_GIVES(float, __tanf)
+USMRT_GIVES(float, __tanhf)
 USMRT_GIVES(float, __expf) USMRT_GIVES(float, __exp10f) USMRT_GIVES(float, __logf)
 USMRT_GIVES(float, __log2f) USMRT_GIVES(float, __log10f) USMRT_GIVES(float, __powf)
 USMRT_GIVES(float, __fdividef) USMRT_GIVES(float, fdividef) USMRT_GIVES(float, __saturatef)

@@ -8,6 +8,8 @@ template <class T> struct usmrt_given { using Type = T; };
 
 template <class = void> USMRT_FUNCTION void __trap() { __builtin_trap(); }
 
+template <class = void> USMRT_FUNCTION float __tanhf(float x) { return tanhf(x); }
+
 // One sleep is 64 cycles.
 template <class = void> USMRT_FUNCTION void __nanosleep(unsigned nanoseconds) {
     for (unsigned slept = 0; slept < nanoseconds && slept < 1000000; slept += 64) {

@@ -119,6 +119,13 @@ template <class Owner, class T, cuda::thread_scope Scope> class Operations {
     USMRT_BITWISE(xor, ^)
 #undef USMRT_BITWISE
 
+    // A waiter polls, so it needs no notice.
+    USMRT_FUNCTION void wait(T old, Order order = strongest) const {
+        while (with_bits_of<Bits>(load(order)) == with_bits_of<Bits>(old)) __nanosleep(20);
+    }
+    USMRT_FUNCTION void notify_one() const {}
+    USMRT_FUNCTION void notify_all() const {}
+
     USMRT_FUNCTION operator T() const { return load(); }
     USMRT_FUNCTION T operator+=(Amount amount) const { return fetch_add(amount) + amount; }
     USMRT_FUNCTION T operator-=(Amount amount) const { return fetch_sub(amount) - amount; }

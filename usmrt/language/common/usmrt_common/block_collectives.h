@@ -1,5 +1,6 @@
 // CUB's and hipCUB's reduce and scan over a block: within each warp, then over the warps' totals.
 #pragma once
+#include "block_transfers.h"
 #include "warp_collectives.h"
 
 namespace usmrt_collectives {

@@ -92,6 +92,14 @@ class grid_group {
     static USMRT_FUNCTION dim3 block_index() { return thread_block::group_index(); }
     static USMRT_FUNCTION bool is_valid() { return true; }
 
+    static USMRT_FUNCTION dim3 dim_threads() {
+        return {gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z};
+    }
+    static USMRT_FUNCTION dim3 thread_index() {
+        return {blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y,
+                blockIdx.z * blockDim.z + threadIdx.z};
+    }
+
     static USMRT_FUNCTION Count block_rank() {
         return blockIdx.x + gridDim.x * (blockIdx.y + Count(gridDim.y) * blockIdx.z);
     }
@@ -257,6 +265,11 @@ template <class Group> USMRT_FUNCTION auto thread_rank(const Group& group) {
     return group.thread_rank();
 }
 template <class Group> USMRT_FUNCTION auto group_size(const Group& group) { return group.size(); }
+
+template <class Group, class Function, class... Arguments>
+USMRT_FUNCTION void invoke_one(const Group& group, Function&& function, Arguments&&... arguments) {
+    if (group.thread_rank() == 0) function(static_cast<Arguments&&>(arguments)...);
+}
 
 #define USMRT_COMBINER(name, result)                                                               \
     template <class T> struct name {                                                               \

@@ -52,6 +52,28 @@ template <class T, int Threads> class ReduceInWarp {
     USMRT_FUNCTION T Max(T input, int valid = Threads) {
         return Reduce(input, usmrt_collectives::Max(), valid);
     }
+
+    // Each segment's first lane gets its result.
+    template <class Flag, class Combine>
+    USMRT_FUNCTION T TailSegmentedReduce(T input, Flag is_tail, Combine combine) {
+        struct Part { T value; int is_closed; };
+        auto join = [&](Part a, Part b) {
+            return a.is_closed ? a : Part{combine(a.value, b.value), b.is_closed};
+        };
+        return logical_warp<Threads>().reduce(Part{input, bool(is_tail)}, join, Threads).value;
+    }
+    template <class Flag, class Combine>
+    USMRT_FUNCTION T HeadSegmentedReduce(T input, Flag is_head, Combine combine) {
+        usmrt_lanes::Run warp = logical_warp<Threads>();
+        int is_tail = warp.from_rank(int(bool(is_head)), (warp.rank + 1) % Threads);
+        return TailSegmentedReduce(input, is_tail, combine);
+    }
+    template <class Flag> USMRT_FUNCTION T HeadSegmentedSum(T input, Flag is_head) {
+        return HeadSegmentedReduce(input, is_head, Plus());
+    }
+    template <class Flag> USMRT_FUNCTION T TailSegmentedSum(T input, Flag is_tail) {
+        return TailSegmentedReduce(input, is_tail, Plus());
+    }
 };
 
 template <class T, int Threads> class ScanInWarp {

@@ -88,6 +88,35 @@ template <size_t Index, class... Ts> constexpr auto&& get(const tuple<Ts...>&& i
 template <class... Ts> constexpr tuple<Ts...> make_tuple(Ts... values) { return {values...}; }
 template <class... Ts> constexpr tuple<Ts&...> tie(Ts&... values) { return {values...}; }
 
+template <class... Ts> constexpr auto forward_as_tuple(Ts&&... values) {
+    return tuple<remove_reference_t<Ts>&...>(values...);
+}
+
+template <class T, size_t Index> constexpr T& usmrt_of_type(usmrt_item<Index, T>& item) {
+    return item.value;
+}
+template <class T, size_t Index> constexpr const T& usmrt_of_type(const usmrt_item<Index, T>& item) {
+    return item.value;
+}
+template <class T, class... Ts> constexpr T& get(tuple<Ts...>& items) {
+    return usmrt_of_type<T>(items.usmrt_values);
+}
+template <class T, class... Ts> constexpr const T& get(const tuple<Ts...>& items) {
+    return usmrt_of_type<T>(items.usmrt_values);
+}
+
+template <class... Ts, class... Us, size_t... Is, size_t... Js>
+constexpr tuple<Ts..., Us...> usmrt_joined(const tuple<Ts...>& a, const tuple<Us...>& b,
+                                           index_sequence<Is...>, index_sequence<Js...>) {
+    return {get<Is>(a)..., get<Js>(b)...};
+}
+template <class... Ts> constexpr tuple<Ts...> tuple_cat(const tuple<Ts...>& only) { return only; }
+template <class... Ts, class... Us, class... Rest>
+constexpr auto tuple_cat(const tuple<Ts...>& a, const tuple<Us...>& b, const Rest&... rest) {
+    auto both = usmrt_joined(a, b, index_sequence_for<Ts...>(), index_sequence_for<Us...>());
+    return tuple_cat(both, rest...);
+}
+
 struct usmrt_ignored {
     template <class T> constexpr const usmrt_ignored& operator=(const T&) const { return *this; }
 };

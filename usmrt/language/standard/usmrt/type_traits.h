@@ -43,6 +43,8 @@ template <class T> __device__ T usmrt_by_value(T);
 template <class T> __device__ T&& declval();
 template <class T> struct decay : type_identity<decltype(usmrt_by_value(declval<T>()))> {};
 template <class T> using decay_t = typename decay<T>::type;
+template <class F, class... Ts> using invoke_result_t = decltype(declval<F>()(declval<Ts>()...));
+template <class F, class... Ts> struct invoke_result : type_identity<invoke_result_t<F, Ts...>> {};
 
 template <class T, class U> constexpr bool is_same_v = false;
 template <class T> constexpr bool is_same_v<T, T> = true;
