@@ -25,16 +25,17 @@ __global__ void rotate(int* values, int rounds) {
 __global__ void gather(int* count, int* seen) {
     if (threadIdx.x) return;
     atomicAdd(count, 1);
-    while (atomicAdd(count, 0) < gridDim.x) __nanosleep(20);
+    for (int left = 1 << 24; left && atomicAdd(count, 0) < gridDim.x; --left) __nanosleep(20);
     seen[blockIdx.x] = atomicAdd(count, 0);
 }
 __global__ void ranks(int* values) { *values = cooperative_groups::this_grid().size(); }
 """
+OPTIONS = ["-DUSMRT_GRID_SYNC_POLLS=10000000"]  # so that a broken barrier fails in seconds
 BLOCK = 64
 
 
 def test_every_resident_block_meets_the_others(q, new_queue):
-    kernel = q.compile(SOURCE)["rotate"]
+    kernel = q.compile(SOURCE, options=OPTIONS)["rotate"]
     blocks = kernel.max_cooperative_blocks(BLOCK)
     start = np.arange(blocks * BLOCK, dtype=np.int32)
     arrays = [q.asarray(start, kind="device") for _ in range(2)]
@@ -45,7 +46,7 @@ def test_every_resident_block_meets_the_others(q, new_queue):
 
 
 def test_blocks_may_wait_for_each_other_in_their_own_way(q):
-    kernel = q.compile(SOURCE)["gather"]
+    kernel = q.compile(SOURCE, options=OPTIONS)["gather"]
     blocks = min(kernel.max_cooperative_blocks(BLOCK), 16)
     count, seen = (q.zeros(size, np.int32, kind="device") for size in (1, blocks))
     q.launch(kernel, blocks, BLOCK, count, seen, cooperative=True)
@@ -54,7 +55,7 @@ def test_blocks_may_wait_for_each_other_in_their_own_way(q):
 
 @needs("graphs")
 def test_a_captured_launch_stays_cooperative(q):
-    kernel = q.compile(SOURCE)["rotate"]
+    kernel = q.compile(SOURCE, options=OPTIONS)["rotate"]
     most = kernel.max_cooperative_blocks(BLOCK)
     blocks = min(most, 4)
     start = np.arange(blocks * BLOCK, dtype=np.int32)
@@ -70,7 +71,7 @@ def test_a_captured_launch_stays_cooperative(q):
 
 
 def test_a_launch_that_could_hang_is_refused(q):
-    program, values = q.compile(SOURCE), q.zeros(BLOCK, np.int32)
+    program, values = q.compile(SOURCE, options=OPTIONS), q.zeros(BLOCK, np.int32)
     kernel = program["rotate"]
     most = kernel.max_cooperative_blocks(BLOCK)
     with pytest.raises(usmrt.LaunchError, match=f"limit is {most}"):

@@ -55,6 +55,10 @@ class thread_block : public thread_group {
 // grid run at a time, and only if all its blocks are resident.
 template <class = void> __device__ unsigned usmrt_grid_barrier[2];
 
+#ifndef USMRT_GRID_SYNC_POLLS  // after which a block takes it that some other will never come
+#define USMRT_GRID_SYNC_POLLS (1ull << 29)
+#endif
+
 template <class Only> USMRT_FUNCTION void usmrt_meet(unsigned blocks) {
     unsigned *arrived = usmrt_grid_barrier<Only>, *passes = arrived + 1;
     unsigned pass = __hip_atomic_load(passes, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT);
@@ -63,7 +67,9 @@ template <class Only> USMRT_FUNCTION void usmrt_meet(unsigned blocks) {
         __threadfence();
         atomicAdd(passes, 1u);
     }
+    unsigned long long polls = 0;
     while (__hip_atomic_load(passes, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) == pass) {
+        if (++polls > USMRT_GRID_SYNC_POLLS) __trap();
         __nanosleep(20);
     }
 }
