@@ -36,7 +36,14 @@ _FEATURES = {
     ),
     "a part of a vendor's library that is not in the language": (
         r"(thrust|cub|hipcub|rocprim|cuda)/[\w./]+|(hip|cu)rand\w*"
-        r"|(?<=[\"'])(thrust|cub|hipcub|rocprim)(?=[\"'])"
+        r"|CArray|CIndexer|(?<=[\"'])(thrust|cub|hipcub|rocprim)(?=[\"'])"
+    ),
+    # For what is left, the name at least.
+    "a header that was not found": (
+        r"""(?<=cannot open source file ")[^"]+|(?<=')[^']+(?=' file not found)"""
+    ),
+    "an intrinsic that is not in the language": (
+        r"""(?<=undeclared identifier ')__\w+|(?<=identifier ")__\w+(?=" is undefined)"""
     ),
 }
 _COMPLAINT = re.compile(r"(?:[Ee]rror\s*:|undefined reference|undefined symbol:) (.*)")

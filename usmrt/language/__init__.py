@@ -28,7 +28,8 @@ STANDARD_HEADERS = {
         **dict.fromkeys(("cstdio", "cstdlib", "cstring"), "cstdlib.h"),
         **dict.fromkeys(("algorithm", "array", "initializer_list", "utility"), "utility.h"),
         **{name: f"{name}.h" for name in ("cmath", "functional", "limits", "tuple", "type_traits")},
-        "complex": "std_complex.h",
+        **{name: f"std_{name}.h" for name in ("atomic", "complex")},
+        "numeric": "numeric.h",
         "new": "",
     }.items()
 }

@@ -27,10 +27,17 @@
         return make_##Real##2(result.real(), result.imag());                                       \
     }
 
+// Source written for CuPy also calls the double functions on floats. A template, so that it is the
+// last choice.
+#define USMRT_COMPLEX_OF_FLOATS(name)                                                              \
+    template <class = void> USMRT_FUNCTION float2 name(float2 a, float2 b) { return name##f(a, b); }
+
 // `library` is cu or hip.
 #define USMRT_COMPLEX_PAIRS(library)                                                               \
     USMRT_COMPLEX_PAIR(library, FloatComplex, float, f)                                            \
     USMRT_COMPLEX_PAIR(library, DoubleComplex, double, )                                           \
+    USMRT_COMPLEX_OF_FLOATS(library##Cadd) USMRT_COMPLEX_OF_FLOATS(library##Csub)                  \
+    USMRT_COMPLEX_OF_FLOATS(library##Cmul) USMRT_COMPLEX_OF_FLOATS(library##Cdiv)                  \
     typedef float2 library##Complex;                                                               \
     USMRT_FUNCTION float2 make_##library##Complex(float real, float imaginary) {                   \
         return make_float2(real, imaginary);                                                       \

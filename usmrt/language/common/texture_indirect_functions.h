@@ -1,0 +1,1 @@
+// Every unit already has what this header declares.
