@@ -41,7 +41,7 @@ class Race:
         """Both start each round from the same data, put in place off the clock."""
         q, results = self.q, {}
         our_data, their_data = q.asarray(host, "device"), self.peer.array(host)
-        a, x = q.asarray(host, "device"), self.peer.array(host)
+        a, x = q.malloc_device(host.shape, host.dtype), self.peer.empty_like(their_data)
 
         def trial(name: str, reset: Callable, call: Callable, wait: Callable) -> float:
             results[name] = None
@@ -66,8 +66,9 @@ class Race:
             },
             self.rounds * (20 if host.size < 1 << 16 else 1),
         )
-        found, expected = results["usmrt"].to_host(), results["peer"]
-        if not agree(found, expected if self.peer is np else expected.get()):
+        found = results["usmrt"]
+        found = found.to_host() if self.peer is np else self.peer.from_dlpack(found)
+        if not agree(self.peer, found, results["peer"]):
             raise RuntimeError(f"{title} gave a wrong result")
         ours_us, theirs_us = seconds["usmrt"] * 1e6, seconds["peer"] * 1e6
         print(
@@ -76,10 +77,10 @@ class Race:
         )
 
 
-def agree(found: Any, expected: Any) -> bool:
+def agree(peer: Any, found: Any, expected: Any) -> bool:
     if found.dtype.kind == "f":  # a serial float32 scan, as NumPy's is, drifts this far
-        return found.shape == expected.shape and bool(np.allclose(found, expected, rtol=1e-3))
-    return bool(np.array_equal(found, expected))
+        return found.shape == expected.shape and bool(peer.allclose(found, expected, rtol=1e-3))
+    return bool(peer.array_equal(found, expected))
 
 
 def compare(race: Race, n: int) -> None:

@@ -1,8 +1,10 @@
 """The algorithms as commands: memory, order, graphs, traces and lifetimes."""
 
+import ast
 import gc
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -145,6 +147,14 @@ def test_a_trace_names_their_kernels(q, tmp_path):
         traced = usmrt.Queue(context=context)
         algorithms.scan(traced, traced.asarray(numbers()))
     assert "scan_chunks" in (tmp_path / "trace.json").read_text()
+
+
+def test_they_import_only_the_public_api():
+    for path in Path(algorithms.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level > 1:
+                assert node.module is None, path
+                assert {alias.name for alias in node.names} <= set(usmrt.__all__), path
 
 
 def test_they_keep_no_memory_and_no_context_alive(q):

@@ -29,7 +29,9 @@ def test_every_algorithm():
         assert int(algorithms.reduce(q, flat)) == before_last + int(last.sum())
         assert algorithms.select(q, flat, "x == 255").to_host().tolist() == [255]
         kept = algorithms.select(q, flat, "x != 0")
-        assert kept.size == (REPEATS - 1) * np.count_nonzero(PERIOD) + np.count_nonzero(last) > 2**32
+        assert (
+            kept.size == (REPEATS - 1) * np.count_nonzero(PERIOD) + np.count_nonzero(last) > 2**32
+        )
         assert (kept[-1000:].to_host() == last[last != 0][-1000:]).all()
         kept.free()
         q.wait()

@@ -42,19 +42,19 @@ def reduce(
         init = fold.checked_init(init)
     elif not n:
         raise ArgumentError(f"reducing an empty array with {op!r} needs init")
+    if out is not None and out.size != 1:
+        raise ArgumentError(f"out must have one element, not shape {out.shape}")
+    if out is not None and operands.overlap(a, out):
+        raise ArgumentError("out overlaps a")
+    source, kernel = operands.readable(q, a, depends_on), fold.reduce_elements
+    if n > fold.geometry.least_chunk:
+        n, _, source = fold.totals(q, source, depends_on)
+        kernel = fold.reduce_totals
     if out is None:
         out = operands.allocate_like(q, a, (), fold.result)
-    elif out.size != 1:
-        raise ArgumentError(f"out must have one element, not shape {out.shape}")
-    elif operands.overlap(a, out):
-        raise ArgumentError("out overlaps a")
-    a, kernel = operands.readable(q, a, depends_on), fold.reduce_elements
-    if n > fold.geometry.least_chunk:
-        n, _, a = fold.totals(q, a, depends_on)
-        kernel = fold.reduce_totals
     start = fold.zero if init is None else init
     q.launch(
-        kernel, 1, fold.threads, a, n, start, init is not None, out,
+        kernel, 1, fold.threads, source, n, start, init is not None, out,
         depends_on=depends_on, indirect=False,
     )  # fmt: skip
     return out
@@ -162,15 +162,17 @@ def declarations(op: str, element: DType, result: DType) -> str:
             elements.declare(Element=element, Result=result, T=_arithmetic(op, result)),
             f"constexpr int ROWS = {_ROWS};",
             f"constexpr bool COMMUTES = {str(op in _NAMED).lower()};",
+            f"constexpr bool IS_FLOAT = {str(elements.kind_of(result) in 'fc').lower()};",
             programs.function("T combine(const T a, const T b)", "op", _NAMED.get(op, op)),
         ]
     )
 
 
 def _fold_for(q: Queue, a: Array, op: str, out: Array | None) -> _Fold:
-    operands.require_queue(q)
-    operands.require_array("a", a)
-    programs.require_text("op", op, _OPERATORS)
+    if type(q) is not Queue or type(a) is not Array or type(op) is not str:
+        operands.require_queue(q)
+        operands.require_array("a", a)
+        programs.require_text("op", op, _OPERATORS)
     if out is None:
         return programs.plan_for(q, _Fold, op, a.dtype)
     operands.require_array("out", out)

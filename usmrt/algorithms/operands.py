@@ -38,8 +38,10 @@ def allocate_like(q: Queue, array: Array, shape: Any, dtype: DType) -> Array:
 
 def is_plain(array: Array) -> bool:
     """Whether the elements lie in C order with no gaps."""
-    step = array.dtype.itemsize
-    for extent, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
+    step, strides = array.dtype.itemsize, array.strides
+    if strides == (step,):
+        return True
+    for extent, stride in zip(array.shape[::-1], strides[::-1], strict=True):
         if stride != step and extent > 1:
             return False
         step *= extent

@@ -11,6 +11,8 @@ from .. import ArgumentError, CompileError, Context, Device, Program, Queue
 
 Plan = TypeVar("Plan")
 
+_MOST_PLANS = 256  # a loop can make expressions without end, and each is a loaded program
+
 
 class Geometry(NamedTuple):
     threads: int  # in a block
@@ -35,8 +37,9 @@ def gpu_geometry(device: Device) -> Geometry:
     return Geometry(256, device.warp_size, 1 << 13, most_blocks=16 * device.compute_units)
 
 
-# A program holds its context, so a table keyed by context would keep each one for ever.
-_plans: weakref.WeakKeyDictionary[Queue, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
+# By the queue's id, which is quicker than a weak key. A program holds its context, so a table for
+# each context would keep that alive for ever.
+_plans: dict[int, dict[Hashable, Any]] = {}
 _programs: weakref.WeakValueDictionary[tuple[weakref.ref[Context], Device, str], Program] = (
     weakref.WeakValueDictionary()
 )
@@ -46,12 +49,17 @@ def plan_for(q: Queue, make: Callable[..., Plan], *key: Hashable) -> Plan:
     """`make(q, *key)`, remembered while the queue lives."""
     plan: Plan
     try:
-        plan = _plans[q][make, key]
+        plan = _plans[id(q)][make, key]
     except KeyError:
         pass
     else:
         return plan
-    plan = _plans.setdefault(q, {})[make, key] = make(q, *key)
+    if id(q) not in _plans:
+        weakref.finalize(q, _plans.pop, id(q), None).atexit = False
+    plans = _plans.setdefault(id(q), {})
+    if len(plans) >= _MOST_PLANS:
+        plans.clear()
+    plan = plans[make, key] = make(q, *key)
     return plan
 
 

@@ -34,6 +34,9 @@ def sort(
     operands.require_flag("descending", descending)
     if keys.ndim != 1:
         raise ArgumentError(f"keys must have one dimension, not shape {keys.shape}")
+    is_short = keys.size <= _SHORT
+    if is_short and values is None and operands.is_plain(keys):
+        return _sort_words(q, keys, None, 0, descending, depends_on)
     arrays = [keys]
     if values is not None:
         operands.require_array("values", values)
@@ -44,7 +47,6 @@ def sort(
         arrays.append(values)
 
     # Every pass would cross the bus to reach host memory.
-    is_short = len(keys) <= _SHORT
     workable = [
         array
         if operands.is_plain(array) and (is_short or not _is_across_bus(q, array))

@@ -1,7 +1,7 @@
 // reduce and scan. Given: Element, Result, the type T of the arithmetic, combine(a, b), whether
-// it COMMUTES, and ROWS.
+// it COMMUTES, whether T IS_FLOAT, and ROWS.
 //
-// Elements are combined in their order, so combine need not commute, and none is assumed to be
+// Unless combine COMMUTES, elements are combined in their order. None is assumed to be
 // neutral. The grouping follows from the length and the chunk alone, never from timing or from an
 // address, which is why floats give the same bits on every run.
 
@@ -17,15 +17,20 @@ struct Total {
 #if THREADS == 1
 
 template <class In> __device__ inline T fold_range(const In* in, Index at, Index end) {
-    constexpr int WIDTH = sizeof(T) == 1 ? 128 : sizeof(T) <= 4 ? 64 : 16;
-    T total = T(in[at++]);
-    if (COMMUTES && end - at >= WIDTH) {  // separate totals, which the compiler makes vectors of
+    // The compiler makes vectors of a loop over integers. For floats, it needs separate totals.
+    constexpr int WIDTH = 512 / sizeof(T);
+    T total = T(in[at]);
+    if (COMMUTES && IS_FLOAT && end - at >= WIDTH) {
         T totals[WIDTH];
         for (int k = 0; k < WIDTH; ++k) totals[k] = T(in[at + k]);
         for (at += WIDTH; at + WIDTH <= end; at += WIDTH) {
+#pragma clang loop unroll(disable) interleave_count(4)
             for (int k = 0; k < WIDTH; ++k) totals[k] = combine(totals[k], T(in[at + k]));
         }
-        for (int k = 0; k < WIDTH; ++k) total = combine(total, totals[k]);
+        total = totals[0];
+        for (int k = 1; k < WIDTH; ++k) total = combine(total, totals[k]);
+    } else {
+        ++at;
     }
     for (; at < end; ++at) total = combine(total, T(in[at]));
     return total;
@@ -52,10 +57,10 @@ __device__ inline void scan_range(const Element* in, Result* out, Index at, Inde
 
 // A warp works on ROWS rows at once. In a row, each lane has N neighbouring elements.
 // WHOLE says that all of them exist and are aligned. If not, the last element pads the rest.
-template <bool WHOLE, int N, class In>
-__device__ inline void load_rows(T (&items)[ROWS][N], const In* in, Index at, Index end) {
+template <bool WHOLE, int R, int N, class In>
+__device__ inline void load_rows(T (&items)[R][N], const In* in, Index at, Index end) {
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r) {
+    for (int r = 0; r < R; ++r) {
         Index first = at + (r * LANES + lane_index()) * N;
         Pack<In, N> pack;
         if (WHOLE) pack = *reinterpret_cast<const Pack<In, N>*>(in + first);
@@ -66,46 +71,56 @@ __device__ inline void load_rows(T (&items)[ROWS][N], const In* in, Index at, In
     }
 }
 
-// The result is in the first lane.
-template <bool WHOLE, class In> __device__ inline T fold_rows(const In* in, Index at, Index end) {
-    constexpr int N = PACK_LENGTH<In>;
-    T items[ROWS][N];
-    load_rows<WHOLE>(items, in, at, end);
-    int length = int(lesser(end - at, ROWS * LANES * N));
-    Total total = {};
+// The result is in the first lane. Only a lane with elements `left` has a value.
+template <bool WHOLE, int N> __device__ inline T fold_lanes(T value, int left) {
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r) {
+    for (int distance = 1; distance < LANES; distance *= 2) {
+        T later = shuffle_down(value, distance);
+        if (WHOLE || distance * N < left) value = combine(value, later);
+    }
+    return value;
+}
+
+// Appends R rows to the first lane's total. Where combine COMMUTES, each lane keeps its own.
+template <bool WHOLE, int R, class In>
+__device__ inline void fold_rows(Total& total, const In* in, Index at, Index end) {
+    constexpr int N = PACK_LENGTH<In>;
+    T items[R][N];
+    load_rows<WHOLE>(items, in, at, end);
+    int length = int(lesser(end - at, R * LANES * N));
+    Total rows = {};
+#pragma unroll
+    for (int r = 0; r < R; ++r) {
         int left = length - (r * LANES + lane_index()) * N;  // from this lane's first element
         T value = items[r][0];
 #pragma unroll
         for (int k = 1; k < N; ++k) {
             if (WHOLE || k < left) value = combine(value, items[r][k]);
         }
-#pragma unroll
-        for (int distance = 1; distance < LANES; distance *= 2) {
-            T later = shuffle_down(value, distance);
-            if (WHOLE || distance * N < left) value = combine(value, later);
-        }
-        if (WHOLE || left > 0) total.append(value);
+        if (!COMMUTES) value = fold_lanes<WHOLE, N>(value, left);
+        if (WHOLE || left > 0) rows.append(value);
     }
-    return total.value;
+    if (rows.exists) total.append(rows.value);
 }
 
 // The whole block calls this, and every thread gets the result.
 template <class In> __device__ inline T fold_range(const In* in, Index begin, Index end) {
-    constexpr int ROW = LANES * PACK_LENGTH<In>;
+    constexpr int N = PACK_LENGTH<In>, ROW = LANES * N;
     __shared__ T warp_totals[WARPS];
     Index share = (end - begin + WARPS * ROW - 1) / (WARPS * ROW) * ROW;
-    Index at = begin + warp_index() * share, stop = lesser(at + share, end);
+    Index at = lesser(begin + warp_index() * share, end), stop = lesser(at + share, end);
+    int first_row = int(lesser(stop - at, ROW));
     Total total = {};
-    if (holds_packs<PACK_LENGTH<In>>(in)) {
+    if (holds_packs<N>(in)) {
 #pragma unroll 1
         for (; at + ROWS * ROW <= stop; at += ROWS * ROW) {
-            total.append(fold_rows<true>(in, at, stop));
+            fold_rows<true, ROWS>(total, in, at, stop);
         }
     }
 #pragma unroll 1
-    for (; at < stop; at += ROWS * ROW) total.append(fold_rows<false>(in, at, stop));
+    for (; at + ROW < stop; at += ROWS * ROW) fold_rows<false, ROWS>(total, in, at, stop);
+    if (at < stop) fold_rows<false, 1>(total, in, at, stop);
+    if (COMMUTES) total.value = fold_lanes<false, N>(total.value, first_row - lane_index() * N);
     if (lane_index() == 0) warp_totals[warp_index()] = total.value;
     __syncthreads();
     T result = warp_totals[0];

@@ -7,9 +7,8 @@ __device__ inline Index for_each_selected(const Element* in, Index n, Index chun
     Index count = 0;
 #if THREADS == 1
     for (Index at = chunk_begin(chunk), end = chunk_end(chunk, n); at < end; ++at) {
-        bool is_selected = holds(T(in[at]));
-        if (is_selected) keep(in[at], count);
-        count += is_selected;
+        keep(in[at], count);  // with no branch: the next element replaces one that is not selected
+        count += holds(T(in[at]));
     }
 #else
     constexpr int UNROLLED = 8;
@@ -38,7 +37,7 @@ struct Discard {
     __device__ void operator()(const Element&, Index) const {}
 };
 
-// `room` guards against a condition that answers differently the second time.
+// `room` also guards against a condition that answers differently the second time.
 struct Store {
     Element* out;
     Index room;
