@@ -28,7 +28,7 @@ class ExpectedFailure:
 
 def read(path: Path) -> list[ExpectedFailure]:
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8"))
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise usmrt.ArgumentError(f"cannot read expected failures from {path}: {error}") from None
     entries = document.pop("failure", [])

@@ -74,6 +74,29 @@ def test_a_trace_that_was_laid_out_anew(tmp_path, summarise):
     assert summarise(path) == (0, EXPECTED, "")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", " \n\n"])
+def test_a_trace_that_an_editor_saved_again(tmp_path, summarise, encoding, line_end):
+    path = write(tmp_path / "out.json")
+    path.write_bytes(path.read_text().rstrip().replace("\n", line_end).encode(encoding))
+    assert summarise(path) == (0, EXPECTED, "")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda text: text.replace("slow", "café").encode("cp1252"), "it has the byte 0xe9"),
+        (lambda text: text[:-9].encode("utf-8-sig"), "is not valid JSON: line 13"),
+    ],
+    ids=["code page", "cut"],
+)
+def test_a_trace_that_an_editor_spoiled_names_the_cause(tmp_path, summarise, change, cause):
+    path = write(tmp_path / "out.json")
+    path.write_bytes(change(path.read_text()))
+    status, _, error = summarise(path)
+    assert status == 1 and cause in error, error
+
+
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [

@@ -67,10 +67,14 @@ def read(file: BinaryIO) -> Iterator[Slice]:
 
 
 def read_reformatted(text: bytes) -> Iterator[Slice]:
-    """For a trace that another tool has laid out anew."""
+    """For a trace that an editor or another tool has saved again."""
     try:
         trace = _parsed(text)
         is_ours = trace["otherData"]["producer"] == "usmrt"
+    except json.JSONDecodeError as error:
+        if '"usmrt"' not in error.doc:
+            raise Unreadable(FOREIGN) from None
+        raise Unreadable(f"is not valid JSON: line {error.lineno}: {error.msg}") from None
     except (KeyError, TypeError, ValueError):
         is_ours = False
     if not is_ours:
@@ -83,6 +87,9 @@ def _parsed(text: bytes) -> Any:
         return json.loads(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
+    except UnicodeDecodeError as error:
+        byte = error.object[error.start]
+        raise Unreadable(f"is not Unicode text: it has the byte {byte:#04x}") from None
 
 
 def _slices(events: Iterable[Any]) -> Iterator[Slice]:

@@ -35,6 +35,6 @@ def _read(file: BinaryIO) -> Iterator[Slice]:
         raise Unreadable("is empty")
     if chrome.HEAD.startswith(head) or protobuf.HEAD.startswith(head):
         raise Unreadable(CUT_SHORT)
-    if head.lstrip().startswith(b"{"):
+    if b"{" in head:
         return chrome.read_reformatted(head + file.read())
     raise Unreadable(FOREIGN)
