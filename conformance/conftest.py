@@ -95,6 +95,8 @@ def new_context(request):
         yield make
         # A failure's traceback holds the test's arrays.
         if not request.node.stash.get(_HAS_FAILED, False):
+            # A command that is still behind a host task keeps its arrays for a moment.
+            gates.comes_true(lambda: not any(map(support.live_allocations, made)))
             leaked = sum(map(support.live_allocations, made))
             assert leaked == 0, f"{leaked} allocations outlived the test"
 

@@ -76,8 +76,6 @@ class AtomicsNeed(IntEnum):
     NOTHING = 0
     PREFETCH = 1  # or else coarse grain
     COARSE_GRAIN = 2
-    # The same, of a kernel that cannot be waiting for the host: even viewed memory may be coarse.
-    COARSE_GRAIN_ANYWHERE = 3
 
 
 class Function(NamedTuple):
@@ -89,6 +87,7 @@ class Function(NamedTuple):
     atomics_need: AtomicsNeed = AtomicsNeed.NOTHING
     registers: int = 0
     local_bytes: int = 0
+    may_poll: bool = True  # it may be waiting for a write of the host's, as it runs
 
 
 class Launch(NamedTuple):

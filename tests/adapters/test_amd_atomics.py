@@ -14,7 +14,7 @@ from usmrt.adapters.hip.platforms.amd.toolchain import Hiprtc
 from usmrt.signature import Unit
 from usmrt.support.elf import Elf
 
-NOTHING, PREFETCH, COARSE_GRAIN, ANYWHERE = AtomicsNeed
+NOTHING, PREFETCH, COARSE_GRAIN = AtomicsNeed
 SOURCE = """
 #define KERNEL(name, T, body) extern "C" __global__ void name(T* p, T v) { p += threadIdx.x; body; }
 KERNEL(on_the_bus, long, p[1] = atomicAdd(p, v) + atomicExch(p, v) + atomicCAS(p, v, 1))
@@ -39,13 +39,13 @@ def compiled(folder, processor, options, source):
 
 @pytest.fixture
 def needs(vendor):
-    def of_each_kernel(processor, options=(), source=SOURCE, **changes):
+    def of_each_kernel(processor, options=(), source=SOURCE, ask=Machine.need_of, **changes):
         folder = vendor("rocm") / "lib"
         Library(folder / "libamd_comgr.so")
         code = compiled(folder, processor, options, source)
         machine = replace(Machine(processor, False, True, ()), **changes)
         kernels = [s.name[:-3] for s in Elf(code).symbols() if s.name.endswith(".kd")]
-        return {name: machine.need_of(code, name) for name in kernels}
+        return {name: ask(machine, code, name) for name in kernels}
 
     return of_each_kernel
 
@@ -57,7 +57,7 @@ def test_what_usmrt_compiles_has_no_atomic_that_can_be_lost(needs, processor):
 
 @pytest.mark.parametrize(
     ("processor", "real"),
-    [("gfx90a", ANYWHERE), ("gfx1030", NOTHING), ("gfx1100", ANYWHERE)],
+    [("gfx90a", COARSE_GRAIN), ("gfx1030", NOTHING), ("gfx1100", COARSE_GRAIN)],
 )
 def test_the_hardwares_atomics_are_found(needs, processor, real):
     expected = dict.fromkeys(SAFE, NOTHING) | dict.fromkeys(LOST_ON_THE_HOST, PREFETCH)
@@ -65,7 +65,7 @@ def test_the_hardwares_atomics_are_found(needs, processor, real):
 
 
 def test_what_they_need_depends_on_the_machine(needs):
-    assert needs("gfx90a", HARDWARE, unlinked_peers=(1,))["minimum"] == ANYWHERE
+    assert needs("gfx90a", HARDWARE, unlinked_peers=(1,))["minimum"] == COARSE_GRAIN
     assert needs("gfx90a", has_pcie_atomics=False)["on_the_bus"] == PREFETCH
     assert needs("gfx1100", HARDWARE, is_coherent=True)["minimum"] == NOTHING
     assert set(needs("gfx942", HARDWARE).values()) == {NOTHING}
@@ -81,9 +81,8 @@ def test_every_way_of_polling_is_found(needs, processor):
     KERNEL(by_update, atomicAdd_system(p, 0))
     KERNEL(by_fence, (__threadfence_system(), *p))
     KERNEL(minimum, (__syncthreads(), p[threadIdx.x]))"""
-    found = needs(processor, HARDWARE, source, unlinked_peers=(1,))
-    assert found.pop("minimum") == ANYWHERE
-    assert list(found.values()) == [COARSE_GRAIN] * 4
+    found = needs(processor, HARDWARE, source, ask=Machine.may_poll)
+    assert (found.pop("minimum"), list(found.values())) == (False, [True] * 4)
 
 
 def test_the_device_librarys_own_atomics_do_not_count(needs):

@@ -161,8 +161,13 @@ class Instance:
             segment.transfer_uses = coalesced(use_keys(segment.transfer_uses))
 
     def uses(self) -> list[Use]:
+        use: Use
         if self._uses is None:
-            self._uses = [*coalesced(list(self._counts)), self._turn]
+            uses = coalesced(list(self._counts))
+            if _never_polls(uses) and self._may_poll():
+                for use in uses:
+                    use.mode &= ~NEVER_POLLS
+            self._uses = [*uses, self._turn]
         return self._uses
 
     def replace(self, step: int, work: Work) -> bool:
@@ -181,6 +186,13 @@ class Instance:
             self._uses = None
         return True
 
+    def _may_poll(self) -> bool:
+        work: Work
+        for work in self._works:
+            if work.kernels and not _never_polls(work.uses):
+                return True
+        return False
+
     def _add(self, work: Work, stage: int, before: tuple[int, ...]) -> None:
         segment: Segment = self.segments[stage]
         if work.task is not None:
@@ -196,6 +208,14 @@ class Instance:
             if work.commands and not work.kernels:
                 segment.transfer_uses += work.uses
         self._places.append((stage, len(segment.commands) - 1))
+
+
+def _never_polls(uses: list[Use]) -> bool:
+    use: Use
+    for use in uses:
+        if use.mode & NEVER_POLLS:
+            return True
+    return False
 
 
 def recount(counts: dict[Any, int], removed: list[Any], added: list[Any]) -> None:
@@ -223,7 +243,6 @@ def coalesced(keys: list[UseKey]) -> list[Use]:
     """A few uses that cover all of these."""
     ranges: dict[tuple[Chunk, int], Ranges] = {}
     for chunk, start, end, mode in keys:
-        mode &= ~NEVER_POLLS  # another node may
         joined = with_range(ranges.get((chunk, mode), ()), start, end)
         ranges[chunk, mode] = joined if len(joined) <= 2 * _MAX_RANGES else (joined[0], joined[-1])
     return [

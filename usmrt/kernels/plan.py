@@ -278,12 +278,11 @@ def capped_count(what: str, value: Any, least: int) -> int:
 
 
 def _write_mode(info: KernelInfo, function: Function, device: Device) -> int:
-    if function.atomics_need == AtomicsNeed.COARSE_GRAIN_ANYWHERE:
-        return WRITE | ATOMIC | FRAGILE | NEEDS_COARSE_GRAIN | NEVER_POLLS
-    if function.atomics_need == AtomicsNeed.COARSE_GRAIN:
-        return WRITE | ATOMIC | FRAGILE | NEEDS_COARSE_GRAIN
-    if function.atomics_need == AtomicsNeed.PREFETCH:
-        return WRITE | ATOMIC | FRAGILE
+    if function.atomics_need:
+        mode = WRITE | ATOMIC | FRAGILE
+        if function.atomics_need == AtomicsNeed.COARSE_GRAIN:
+            mode |= NEEDS_COARSE_GRAIN
+        return mode if function.may_poll else mode | NEVER_POLLS
     if info.uses_atomics and not info_of(device).atomics_survive_migration:
         return WRITE | ATOMIC
     return WRITE

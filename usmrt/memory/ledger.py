@@ -18,7 +18,7 @@ ATOMIC: Final = 2  # with atomics that a page's move may disturb
 INITIALISE: Final = 4  # by `zeros` or `asarray`, which give no event to depend on
 FRAGILE: Final = 8  # and that the hardware drops on fine-grained memory of the host's
 NEEDS_COARSE_GRAIN: Final = 16  # or even after a prefetch
-NEVER_POLLS: Final = 32  # by a launch that needs that, and cannot be waiting for the host
+NEVER_POLLS: Final = 32  # FRAGILE, by a kernel that cannot be waiting for the host
 
 # How a write stands to the accesses before it.
 BESIDE: Final = 0  # it does not follow them, so later commands must

@@ -33,6 +33,10 @@ extern "C" __global__ void add_reals(float* sum) { unsafeAtomicAdd(sum, 1.0f); }
 extern "C" __global__ void add_and_poll(float* sum) {
     unsafeAtomicAdd(sum, ((volatile float*)sum)[1]);
 }
+extern "C" __global__ void flip_and_poll(unsigned* pair) {
+    for (int polls = 0; polls < 100; ++polls) ((volatile unsigned*)pair)[0];
+    atomicXor(&pair[1], 1u << threadIdx.x);
+}
 extern "C" __global__ void add_integers(unsigned* sum) { atomicAdd(sum, 1u); }
 """
 )
@@ -171,15 +175,37 @@ def test_a_view_that_closes_before_a_queued_launch_is_issued(q, foreign):
     assert total[0] == 16
 
 
+@only_on("single", "evicting")
+def test_a_graph_of_kernels_that_never_poll_is_protected_under_a_view(q, foreign):
+    pair = q.asarray(np.uint32(UNTOUCHED))
+    with q.capture() as graph:
+        for _ in range(3):
+            q.launch(foreign["min_and_xor"], 1, 16, pair)
+    view = pair.numpy()
+    q.replay(graph).wait()
+    assert view.tolist() == EXACT
+
+
+@only_on("evicting")
+def test_a_prefetch_that_atomics_rely_on_does_not_overtake_the_kernel_before_it(q, foreign):
+    pair, lost_before = q.zeros(2, np.uint32), machine.count("lost_atomics")
+    view = pair.numpy()
+    for _ in range(21):
+        q.launch(foreign["flip_and_poll"], 1, 16, pair)
+    q.wait()
+    assert (view[1], machine.count("lost_atomics")) == (0xFFFF, lost_before)
+
+
 @only_on("single")
-def test_a_replay_warns_where_a_view_forbids_coarse_grain(q, foreign):
+def test_a_replay_warns_where_another_node_may_poll_through_a_view(q, foreign):
     total = q.zeros(1, np.float32)
     with q.capture() as graph:
         q.launch(foreign["add_reals"], 1, 16, total)
+        q.launch(foreign["add_integers"], 1, 1, total.view(np.uint32))
     view = total.numpy()
     with pytest.warns(usmrt.HostAtomicsWarning, match="NumPy view"):
         q.replay(graph).wait()
-    assert view[0] == 0
+    assert view.view(np.uint32)[0] == 1
 
 
 @only_on(*WITH_HMM)

@@ -405,7 +405,7 @@ class HipAdapter(Adapter):
         if status:
             subject += f" with {dynamic_shared} bytes of dynamic shared memory"
             raise self._driver.error(status, "hipFuncSetAttribute", subject)
-        need = self._platform.atomics_need(device, self._module_code[module], symbol)
+        need, may_poll = self._platform.read_atomics(device, self._module_code[module], symbol)
         registers, local_bytes = (
             self._optional_attribute(handle, attribute)
             for attribute in (
@@ -413,7 +413,9 @@ class HipAdapter(Adapter):
                 Constant.HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
             )
         )
-        return Function(handle, max_block_size, static_shared, need, registers, local_bytes)
+        return Function(
+            handle, max_block_size, static_shared, need, registers, local_bytes, may_poll
+        )
 
     def _optional_attribute(self, function: int, attribute: Constant) -> int:
         value = self._api.ffi.new("int*")

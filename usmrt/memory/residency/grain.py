@@ -5,8 +5,8 @@ running kernel do not see each other's writes. So the first such kernel makes a 
 coarse, with one call, except for the cells that a view or `.ptr` exposes. A cell is the least
 that has a grain of its own: one chunk, or one page that small chunks share.
 
-A kernel that cannot be waiting for the host gets even an exposed cell coarse, if nothing less
-will do. The next other kernel makes it fine again.
+A kernel that cannot be waiting for the host gets even an exposed cell coarse. The next other
+kernel makes it fine again.
 
 Every method needs the section.
 """
@@ -20,7 +20,7 @@ from ...streams.needs import Needs, no_needs
 from ...streams.stream import Stream, decided_part, have_finished, stream_of, wait_for
 from ...streams.timeline import Timeline
 from ..chunk import Chunk, Slab, Use
-from ..ledger import NEVER_POLLS, WRITE
+from ..ledger import FRAGILE, NEVER_POLLS, WRITE
 from ..ordering import History
 from ..pool import PAGE
 
@@ -71,6 +71,8 @@ class Grain:
         """Gives exposed cells the grain that the command needs. It may wait."""
         written = [use.chunk for use in uses if use.mode & NEVER_POLLS]
         if not written:
+            if any(self._fine_cells.values()) and any(use.mode & FRAGILE for use in uses):
+                stream.mark()  # or AMD's runtime lets the prefetch overtake the kernel before it
             return self._refine({use.chunk for use in uses})
         if self._history.everything in written:
             written = [chunk for slab in self._fine_cells for chunk in self.fine_chunks(slab)]

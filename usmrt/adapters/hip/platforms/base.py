@@ -58,9 +58,9 @@ class Platform(ABC):
         """For the next stream. 0 is the normal one."""
         return 0
 
-    def atomics_need(self, device: int, code: bytes, symbol: str) -> AtomicsNeed:
-        """Of a kernel in code that the driver has loaded."""
-        return AtomicsNeed.NOTHING
+    def read_atomics(self, device: int, code: bytes, symbol: str) -> tuple[AtomicsNeed, bool]:
+        """A Function's `atomics_need` and `may_poll`, from code that the driver has loaded."""
+        return AtomicsNeed.NOTHING, True
 
     def amend_native_calls(self, calls: NativeCalls) -> NativeCalls:
         """`calls` has those of the table's functions that are C."""

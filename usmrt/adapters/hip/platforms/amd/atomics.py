@@ -79,18 +79,10 @@ class Machine:
         """The most that any atomic in a kernel, or in a function that it may call, needs."""
         if self.is_self_sufficient or not code.startswith(b"\x7fELF"):
             return AtomicsNeed.NOTHING
-        elf = Elf(code)
-        names = {symbol.name for symbol in elf.symbols()}
-        bodies = [
-            body
-            for name, body in elf.functions()
-            # The device library's atomics are on its own heap and buffers.
-            if name == kernel or not (f"{name}.kd" in names or "__ockl_" in name)
-        ]
-        need = max(map(self._need_of_function, bodies), default=AtomicsNeed.NOTHING)
-        if need == AtomicsNeed.COARSE_GRAIN and not any(map(self._may_poll, bodies)):
-            return AtomicsNeed.COARSE_GRAIN_ANYWHERE
-        return need
+        return max(map(self._need_of_function, _bodies(code, kernel)), default=AtomicsNeed.NOTHING)
+
+    def may_poll(self, code: bytes, kernel: str) -> bool:
+        return any(map(self._may_poll, _bodies(code, kernel)))
 
     def _may_poll(self, body: bytes) -> bool:
         with closing(Disassembler(self.processor, body)) as disassembler:
@@ -127,3 +119,15 @@ class Machine:
         if self.is_coherent or (self.has_pcie_atomics and _KNOWN_TO_PCIE.fullmatch(atomic[1])):
             return AtomicsNeed.NOTHING
         return AtomicsNeed.COARSE_GRAIN if self.unlinked_peers else AtomicsNeed.PREFETCH
+
+
+def _bodies(code: bytes, kernel: str) -> list[bytes]:
+    """The machine code of a kernel, and of every function that it may call."""
+    elf = Elf(code)
+    names = {symbol.name for symbol in elf.symbols()}
+    return [
+        body
+        for name, body in elf.functions()
+        # The device library's atomics are on its own heap and buffers.
+        if name == kernel or not (f"{name}.kd" in names or "__ockl_" in name)
+    ]

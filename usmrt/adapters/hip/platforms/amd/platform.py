@@ -98,11 +98,13 @@ class AmdPlatform(Platform):
     def stream_priority(self, device: int) -> int:
         return self._queues.next_priority(device) if self.api.has("priorities") else 0
 
-    def atomics_need(self, device: int, code: bytes, symbol: str) -> AtomicsNeed:
+    def read_atomics(self, device: int, code: bytes, symbol: str) -> tuple[AtomicsNeed, bool]:
+        machine = self._machines[device]
         try:
-            return self._machines[device].need_of(code, symbol)
+            need = machine.need_of(code, symbol)
+            return need, not need or machine.may_poll(code, symbol)
         except OSError:  # it has what looks like an atomic, and there is no way to read it
-            return AtomicsNeed.PREFETCH
+            return AtomicsNeed.PREFETCH, True
 
     def explain(self, status: int) -> str:
         lacks_atomics = not all(machine.has_pcie_atomics for machine in self._machines.values())
