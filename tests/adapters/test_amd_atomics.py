@@ -44,7 +44,7 @@ def needs(vendor):
         Library(folder / "libamd_comgr.so")
         code = compiled(folder, processor, options, source)
         machine = replace(Machine(processor, False, True, ()), **changes)
-        kernels = [s.name[:-3] for s in Elf(code).symbols() if s.name.endswith(".kd")]
+        kernels = [s.name[:-3] for s in Elf(code).definitions if s.name.endswith(".kd")]
         return {name: ask(machine, code, name) for name in kernels}
 
     return of_each_kernel

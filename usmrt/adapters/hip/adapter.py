@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import mmap
-import struct
 from collections.abc import Sequence
 
 from ...adapter import (
@@ -40,6 +39,7 @@ from ...errors import (
     PointerError,
     UnknownNameError,
 )
+from ...support import elf
 from . import commands, devices, host_memory, mirrors, native
 from .api import Attribute, Constant, MemoryAdvice, Status
 from .copy_kernel import CopyKernel
@@ -526,14 +526,9 @@ def _c_name(symbol: str) -> bytes:
 
 def _check_complete(code: bytes) -> None:
     """hipModuleLoadData takes no size: it would read past the end of a truncated ELF file."""
-    needed = 64  # an ELF header, which is what a driver looks for first
-    if len(code) >= needed and code.startswith(b"\x7fELF"):
-        programs, sections = struct.unpack_from("<QQ", code, 32)
-        program_size, program_count, section_size, section_count = struct.unpack_from(
-            "<4H", code, 54
-        )
-        needed = max(
-            programs + program_size * program_count, sections + section_size * section_count
-        )
-    if len(code) < needed:
-        raise DeviceError(f"the module's code is cut short: {len(code)} bytes of at least {needed}")
+    try:
+        elf.piece(code, 0, elf.HEADER_BYTES, "its header")  # which a driver looks for first
+        if code.startswith(elf.MAGIC):
+            elf.Elf(code)
+    except ArgumentError as error:
+        raise DeviceError(f"cannot load {len(code)} bytes of code: {error}") from None

@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from ...language import HEADERS
 from ...support.cxx import zig_path
-from . import elf
-from .elf import Elf, Symbol
+from ...support.elf import OBJECT, THREAD_LOCAL, Elf, Symbol
 from .generation import GENERATED_FILE, kernel_symbol
 from .ir.places import Place
 from .lowering import DYNAMIC_SHARED, LAUNCH_BOUND
+from .object_file import ObjectFile
 
 IMAGE_MAGIC = b"usmrtcpu-image-5"
 MAX_BLOCK_THREADS = 1024
@@ -55,7 +55,7 @@ class KernelFacts(NamedTuple):
 
 
 class Built(NamedTuple):
-    program: Elf  # an object file with a section for each function and variable
+    program: ObjectFile
     library: Elf
     kernels: list[KernelFacts]
     lines: list[tuple[int, Place]]  # each holds from its offset in the module to the next one's
@@ -83,23 +83,21 @@ def block_limit(launch_bound: int) -> int:
     return launch_bound if 0 < launch_bound < MAX_BLOCK_THREADS else MAX_BLOCK_THREADS
 
 
-def separate_variables(program: Elf) -> None:
+def separate_variables(program: ObjectFile) -> None:
     """Leaves a gap after each variable, so that an access past its end hits no other."""
-    sizes = {
-        symbol.section: (kind, symbol.size)
-        for symbol in program.symbols
-        if (kind := _kind_of(program, symbol)) is not None
-    }
-    for section, (kind, size) in sizes.items():
-        gap = min(size, _LARGEST_GLOBAL_GAP) if kind == _SymbolKind.GLOBAL else size
-        program.pad_section(section, max(gap, _SMALLEST_GAP))
+    gaps = {}
+    for symbol in program.symbols:
+        if (kind := _kind_of(program, symbol)) is not None:
+            largest = _LARGEST_GLOBAL_GAP if kind == _SymbolKind.GLOBAL else symbol.size
+            gaps[symbol.section] = max(min(symbol.size, largest), _SMALLEST_GAP)
+    program.pad_sections(gaps)
 
 
-def leave_margins(program: Elf, nbytes: int) -> None:
+def leave_margins(program: ObjectFile, nbytes: int) -> None:
     """After each __shared__ variable."""
     kinds = (_SymbolKind.SHARED, _SymbolKind.DYNAMIC_SHARED)
-    for section in {item.section for item in program.symbols if _kind_of(program, item) in kinds}:
-        program.pad_section(section, nbytes)
+    shared = (symbol for symbol in program.symbols if _kind_of(program, symbol) in kinds)
+    program.pad_sections({symbol.section: nbytes for symbol in shared})
 
 
 def kernel_record(index: int, name: str, facts: KernelFacts) -> str:
@@ -145,16 +143,16 @@ def required(file: Elf, name: str) -> Symbol:
     return symbol
 
 
-def _kind_of(program: Elf, symbol: Symbol) -> _SymbolKind | None:
+def _kind_of(program: ObjectFile, symbol: Symbol) -> _SymbolKind | None:
     if not symbol.size or not 0 < symbol.section < len(program.sections):
         return None
     is_builtin = _BUILTIN.fullmatch(symbol.name) is not None
-    if symbol.kind == elf.THREAD_LOCAL:
+    if symbol.kind == THREAD_LOCAL:
         if symbol.name == DYNAMIC_SHARED:
             return _SymbolKind.DYNAMIC_SHARED
         return _SymbolKind.BUILTIN if is_builtin else _SymbolKind.SHARED
     is_writable = program.sections[symbol.section].is_writable
-    if symbol.kind == elf.OBJECT and is_writable and not is_builtin and "5usmrt" not in symbol.name:
+    if symbol.kind == OBJECT and is_writable and not is_builtin and "5usmrt" not in symbol.name:
         return _SymbolKind.GLOBAL
     return None
 

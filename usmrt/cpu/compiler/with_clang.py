@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 from ...errors import CompileError
 from ...signature import Unit
+from ...support.elf import Elf
 from . import flags, generation, hooks, image, stages
 from .callees import Callees
 from .clang import Clang
-from .elf import Elf
 from .generation import blocks_symbol, body_symbol, thread_symbol
 from .image import Built, Fibres, KernelFacts
 from .ir.module import Module
@@ -26,6 +26,7 @@ from .ir.places import Places
 from .ir.reader import read_function
 from .ir.text import Unsupported, unescaped
 from .lowering import lower
+from .object_file import ObjectFile
 from .threads import DIVISOR_CHECK, Instrumenter
 from .warps.driver import write_kernel
 from .warps.instructions import Surroundings
@@ -78,7 +79,7 @@ class ClangBuild:
         image.leave_margins(program, MARGIN)
         if self._check:
             image.separate_variables(program)
-        library = Elf(clang.link(bytes(program.data)))
+        library = Elf(clang.link(program.data))
         return Built(program, library, facts, list(sites), clang.log, preprocessed)
 
     def _translate(self, source: str, options: Sequence[str]) -> Module:
@@ -92,7 +93,7 @@ class ClangBuild:
 
     def _generate(
         self, module: Module, bounds: list[int], refusal: str
-    ) -> tuple[Elf, list[KernelFacts], hooks.Sites]:
+    ) -> tuple[ObjectFile, list[KernelFacts], hooks.Sites]:
         sites = hooks.Sites(Places(module.metadata, image.is_own_file))
         callees = stages.callees_of(module, len(bounds))
         facts, generated, unneeded = [], [DIVISOR_CHECK], []
@@ -125,7 +126,7 @@ class ClangBuild:
         has_plain_loops = any(fact.note.startswith("plain") for fact in facts)
         level = "-O3" if has_plain_loops else "-O2"
         level = "-O0" if not self._is_optimised else "-O1" if self._check else level
-        return Elf(self._clang.generate(str(module), level)), facts, sites
+        return ObjectFile(self._clang.generate(str(module), level)), facts, sites
 
     def _vectorise(self, module: Module, index: int, callees: Callees, sites: hooks.Sites) -> _Way:
         body = f"@{body_symbol(index)}"

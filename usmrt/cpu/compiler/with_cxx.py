@@ -13,13 +13,14 @@ from pathlib import Path
 from ...errors import CompileError
 from ...signature import Unit
 from ...support.cxx import Compiler
-from . import elf, flags, generation, image
+from ...support.elf import FUNCTION, THREAD_LOCAL, Elf
+from . import flags, generation, image
 from .clang import write
-from .elf import Elf
 from .image import Built, Fibres, KernelFacts, required
 from .ir.places import Place
 from .line_table import read_sequences
 from .lowering import lower
+from .object_file import ObjectFile
 
 _PLAIN_TLS = "-mtls-dialect=gnu"
 _RUN_THREAD = 8  # its offset in a KernelEntry
@@ -41,7 +42,7 @@ def build(
     write(folder / "usmrt_unit.ii", lower(preprocessed + generation.exports(unit, check)))
     options = flags.without_preprocessor_options(options)
     log += compiler.run([*options, "-c", "usmrt_unit.ii", "-o", "unit.o"], folder, failure)
-    program = Elf((folder / "unit.o").read_bytes())
+    program = ObjectFile((folder / "unit.o").read_bytes())
     facts = [_kernel_facts(program, index, why) for index in range(len(unit.kernels))]
     if check:
         image.separate_variables(program)
@@ -68,8 +69,7 @@ def _link(compiler: Compiler, folder: Path, failure: str) -> str:
         return compiler.run(link, folder, failure)
 
 
-def _kernel_facts(program: Elf, index: int, why: str) -> KernelFacts:
-    """`program` has a section for each function and variable."""
+def _kernel_facts(program: ObjectFile, index: int, why: str) -> KernelFacts:
     run_thread = program.pointee(required(program, generation.kernel_symbol(index)), _RUN_THREAD)
     assert run_thread is not None
     used = program.reachable(run_thread)
@@ -77,7 +77,7 @@ def _kernel_facts(program: Elf, index: int, why: str) -> KernelFacts:
         symbol.size
         for symbol in program.symbols
         if symbol.section in used
-        and symbol.kind == elf.THREAD_LOCAL
+        and symbol.kind == THREAD_LOCAL
         and image.is_static_shared(symbol.name)
     )
     fibres = program.symbol_named("usmrt_fibres")
@@ -86,10 +86,10 @@ def _kernel_facts(program: Elf, index: int, why: str) -> KernelFacts:
     return KernelFacts(static_shared, _launch_bound(program, index), Fibres(needs_fibres), note)
 
 
-def _launch_bound(program: Elf, index: int) -> int:
+def _launch_bound(program: ObjectFile, index: int) -> int:
     section = program.pointee(required(program, generation.function_symbol(index)))
     for function in program.symbols:
-        if function.section == section and function.kind == elf.FUNCTION:
+        if function.section == section and function.kind == FUNCTION:
             for name in image.launch_bound_symbols(function.name):
                 if (bound := program.symbol_named(name)) is not None:
                     return image.block_limit(program.integer(bound))
@@ -98,7 +98,7 @@ def _launch_bound(program: Elf, index: int) -> int:
 
 def _lines(library: Elf) -> Iterator[tuple[int, Place]]:
     """Code inlined from usmrt's headers counts as the program's line before it."""
-    section = library.section_named(".debug_line")
+    section = library.sections_by_name.get(".debug_line")
     for *rows, end in sorted(read_sequences(library.contents(section)) if section else ()):
         if rows and rows[0].address:  # the linker puts discarded code at 0
             own = [row for row in rows if row.line and not image.is_own_file(row.file)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 
 from ...errors import ArgumentError
-from ...support.elf import Elf
+from ...support.elf import MAGIC, Elf
 from . import amd, nvidia
 from .contents import Contents
 
@@ -30,7 +30,7 @@ def _read(data: bytes, architecture: str) -> Contents:
     elif data.startswith(amd.COMPRESSED_BUNDLE_MAGIC):
         raise ArgumentError("the bundle is compressed: build it without --offload-compress")
 
-    if data.startswith(b"\x7fELF"):
+    if data.startswith(MAGIC):
         elf = Elf(data)
         if elf.machine == nvidia.MACHINE:
             return nvidia.read_cubin(elf, architecture)

@@ -48,7 +48,7 @@ def read_code_object(elf: Elf, architecture: str) -> Contents:
     }
     variables = {
         symbol.name: symbol.size
-        for symbol in elf.symbols()
+        for symbol in elf.definitions
         if symbol.kind == OBJECT and not symbol.name.endswith(".kd")  # a kernel's descriptor
     }
     return Contents(elf.data, kernels, variables)

@@ -42,9 +42,9 @@ def read_cubin(elf: Elf, architecture: str) -> Contents:
     version = (elf.flags >> 8 if elf.abi_version >= 8 else elf.flags) & 0xFF
     if not _can_run(_CUBIN, version, architecture):
         raise wrong_target([f"sm_{version}"], architecture)
-    symbols = list(elf.symbols())
+    symbols = elf.definitions
     kernels = {
-        symbol.name: _slots(elf.sections[f".nv.info.{symbol.name}"])
+        symbol.name: _slots(elf.contents(elf.sections_by_name[f".nv.info.{symbol.name}"]))
         for symbol in symbols
         if symbol.kind == FUNCTION and symbol.other & _IS_KERNEL
     }

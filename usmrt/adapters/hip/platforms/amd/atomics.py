@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .....adapter import AtomicsNeed
-from .....support.elf import Elf
+from .....support.elf import MAGIC, Elf
 from .disassembler import Disassembler
 
 # These do what PCIe lacks as a load and a store, so no atomic of device scope is lost.
@@ -77,7 +77,7 @@ class Machine:
 
     def need_of(self, code: bytes, kernel: str) -> AtomicsNeed:
         """The most that any atomic in a kernel, or in a function that it may call, needs."""
-        if self.is_self_sufficient or not code.startswith(b"\x7fELF"):
+        if self.is_self_sufficient or not code.startswith(MAGIC):
             return AtomicsNeed.NOTHING
         return max(map(self._need_of_function, _bodies(code, kernel)), default=AtomicsNeed.NOTHING)
 
@@ -124,7 +124,7 @@ class Machine:
 def _bodies(code: bytes, kernel: str) -> list[bytes]:
     """The machine code of a kernel, and of every function that it may call."""
     elf = Elf(code)
-    names = {symbol.name for symbol in elf.symbols()}
+    names = {symbol.name for symbol in elf.definitions}
     return [
         body
         for name, body in elf.functions()

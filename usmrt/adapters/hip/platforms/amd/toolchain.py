@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import struct
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, cached_property
@@ -12,13 +11,13 @@ from pathlib import Path
 
 from .....errors import CompileError, DeviceError
 from .....signature import Image, Unit
+from .....support.elf import MAGIC, Elf
 from ...library import Library
 from .. import rtc
 from .disassembler import listing
 
 # hiprtc adds what these hold to every compile.
 _OPTION_VARIABLES = ("HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND")
-_SHT_DYNSYM = 11
 
 
 class Hiprtc:
@@ -101,28 +100,17 @@ def _static_symbols(unit: Unit, code: bytes) -> dict[str, str]:
 
     A `__device__ const` variable is left out: clang never exports one.
     """
-    exported = _exported_names(code)
+    exported = Elf(code).dynamic_symbols if code.startswith(MAGIC) else []
     symbols = {}
     for variable in unit.variables:
-        parts = [part.encode() for part in variable.name.split("::")]
-        scopes = [b"(?:12_GLOBAL__N_1)*L?%d%b" % (len(part), re.escape(part)) for part in parts]
-        if found := re.search(b"\0(_ZN?%bE?)\0" % b"".join(scopes), exported):
-            symbols[variable.name] = found[1].decode()
+        scopes = "".join(
+            f"(?:12_GLOBAL__N_1)*L?{len(part.encode())}{re.escape(part)}"
+            for part in variable.name.split("::")
+        )
+        mangled = re.compile(f"_ZN?{scopes}E?")
+        if found := [symbol.name for symbol in exported if mangled.fullmatch(symbol.name)]:
+            symbols[variable.name] = found[0]
     return symbols
-
-
-def _exported_names(code: bytes) -> bytes:
-    """The string table of an ELF file's dynamic symbols."""
-    if not code.startswith(b"\x7fELF"):
-        return b""
-    table, count = struct.unpack_from("<Q12xH", code, 40)
-    # Of each section's header: its type, offset, size and link.
-    sections = list(struct.iter_unpack("<4xI16xQQI20x", code[table : table + 64 * count]))
-    for kind, _, _, link in sections:
-        if kind == _SHT_DYNSYM:
-            _, offset, size, _ = sections[link]
-            return code[offset : offset + size]
-    return b""
 
 
 @cache
