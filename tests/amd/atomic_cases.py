@@ -50,6 +50,8 @@ def _cases():
             scope = "__ATOMIC_ACQ_REL, __HIP_MEMORY_SCOPE_WORKGROUP"
             yield Case(operation, "int", f"__hip_atomic_fetch_{operation}(p, v, {scope})")
             yield Case(operation, "short", f"__atomic_fetch_{operation}(p, v, __ATOMIC_RELAXED)")
+            type = "unsigned" if is_bitwise else "float"
+            yield Case(operation, type, f"cuda::atomic_ref<{type}>(*p).fetch_{operation}(v)")
     for operation in ("inc", "dec"):
         for scope in ("", "_block", "_system"):
             yield Case(operation, "unsigned", f"atomic{operation.title()}{scope}(p, v)")
@@ -83,6 +85,6 @@ extern "C" __global__ void case_{number}({T}** table, const int* cells, const {T
     if (in_lds && i < 8) (*table)[i] = copy[i];
 }}
 """
-SOURCE = "".join(
+SOURCE = "#include <cuda/atomic>\n" + "".join(
     _KERNEL.format(number=number, T=case.type, call=case.call) for number, case in enumerate(CASES)
 )

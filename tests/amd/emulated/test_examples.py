@@ -1,6 +1,7 @@
 """Every example, as a user runs it, at a size that an interpreter can finish."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +18,9 @@ ARGUMENTS = {
     "conjugate_gradients": ["--side=12"],
     "graph_search": ["--nodes=1000"],
     "halo_exchange": ["--size=32", "--steps=5"],
+    "particles": ["--side=4", "--steps=2"],
     "pipeline": ["--megabytes=1", "--rounds=2"],
+    "tinygrad_device": ["--steps=2"],
     "wordcount": [ROOT / "LICENSE"],
 }
 
@@ -33,7 +36,8 @@ def launcher(name):
 
 @only_on("single")
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
-def test_example_checks_its_own_result(path, tmp_path):
+def test_example_checks_its_own_result(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("CACHEDB", str(tmp_path / "tinygrad.db"))
     arguments = ARGUMENTS.get(path.stem, [])
     command = [
         *launcher(path.stem),
@@ -45,4 +49,4 @@ def test_example_checks_its_own_result(path, tmp_path):
     ]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=250)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "amd:0" in result.stdout and "matches" in result.stdout
+    assert re.search("amd:0|Emulated gfx90a", result.stdout) and "match" in result.stdout
