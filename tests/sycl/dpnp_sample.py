@@ -3,8 +3,9 @@
     eval "$(.ci/sycl)"
     python -m tests.sycl.dpnp_sample --count 1000 [--as-gpu] [--seed N] [test_sort.py ...]
 
-It exits with 0 if every test that fails on usmrt fails on Intel's OpenCL device too. This file is
-also the pytest plug-in that picks the tests and records their outcomes.
+It exits with 0 if every test that fails on usmrt fails on Intel's OpenCL device too. With --as-gpu,
+tests that need oneMKL's GPU code are counted apart, as refused. This file is also the pytest
+plug-in that picks the tests and records their outcomes.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from pathlib import Path
 
 _JOB = "USMRT_TEST_DPNP_JOB"
 _SECONDS_PER_TEST = 300
+_UNSERVED = "BLAS, LAPACK and FFT"
 
 
 def site_packages():
@@ -28,7 +30,11 @@ def site_packages():
 def on_intel():
     """The variables that give SYCL Intel's OpenCL CPU device."""
     library = site_packages().parent.parent / "libintelocl.so"
-    return {"OCL_ICD_FILENAMES": str(library), "ONEAPI_DEVICE_SELECTOR": "opencl:cpu"}
+    return {
+        "OCL_ICD_FILENAMES": str(library),
+        "LD_LIBRARY_PATH": str(library.parent),
+        "ONEAPI_DEVICE_SELECTOR": "opencl:cpu",
+    }
 
 
 def outcomes(prefix, variables, files, log, **choice):
@@ -81,8 +87,8 @@ def pytest_collection_modifyitems(items):
     job = json.loads(os.environ[_JOB])
     names = sorted(item.nodeid for item in items)
     chosen = job.get("only") or random.Random(job["seed"]).sample(names, job["count"])
-    wanted = set(chosen) - set(_read(Path(job["log"])))
-    items[:] = [item for item in items if item.nodeid in wanted]
+    done, by_name = _read(Path(job["log"])), {item.nodeid: item for item in items}
+    items[:] = [by_name[name] for name in chosen if name not in done]  # any first part is a sample
 
 
 def pytest_runtest_logstart(nodeid):
@@ -92,7 +98,10 @@ def pytest_runtest_logstart(nodeid):
 def pytest_runtest_logreport(report):
     if report.when == "call" or not report.passed:
         detail = f"{report.longreprtext[-600:]}\n{report.capstderr[-600:]}" * report.failed
-        _record(id=report.nodeid, outcome=report.outcome, detail=detail)
+        is_refused = report.failed and _UNSERVED in report.capstderr
+        _record(
+            id=report.nodeid, outcome="refused" if is_refused else report.outcome, detail=detail
+        )
 
 
 def pytest_unconfigure():

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from spirv.assembler import CALLEE, CALLER, kernel
 
-from usmrt.interop.unified_runtime import structs
+from usmrt.interop.unified_runtime import running, structs
 from usmrt.interop.unified_runtime.headers import Headers, find_headers
 from usmrt.interop.unified_runtime.tables import declare_tables
 
@@ -136,6 +136,45 @@ def test_run_offers_the_chosen_device_as_opencls(monkeypatch):
     monkeypatch.setenv("USMRT_DEVICE", "cpu:1")
     script = "import dpctl; print(*(each.filter_string for each in dpctl.get_devices()))"
     assert usmrt_run("--as-gpu", sys.executable, "-c", script).stdout == "opencl:gpu:0\n"
+
+
+def test_dpctl_builds_and_runs_a_module(tmp_path, monkeypatch):
+    (tmp_path / "k.spv").write_bytes(INDEX)
+    script = """if True:
+        import sys, dpctl.memory, dpctl.program as programs
+        q, code = dpctl.SyclQueue(), open(sys.argv[1], "rb").read()
+        program = programs.create_program_from_spirv(q, code)
+        out = dpctl.memory.MemoryUSMShared(12, queue=q)
+        q.submit(program.get_sycl_kernel("k"), [out], [3])
+        print(out.copy_to_host().view("u4"), program.has_sycl_kernel("absent"))
+        for build, text in [("spirv", code[:-4]), ("source", "kernel void k() {}")]:
+            try:
+                getattr(programs, f"create_program_from_{build}")(q, text)
+            except programs.SyclProgramCompilationError:
+                print("refused")"""
+    monkeypatch.setenv("USMRT_DEVICE", "cpu")
+    result = usmrt_run(sys.executable, "-c", script, tmp_path / "k.spv")
+    expected = "[0 1 2] False\nrefused\nrefused\n"
+    assert (result.returncode, result.stdout) == (0, expected), result.stderr
+    assert "truncated" in result.stderr and "OpenCL C is not served" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("imports", "expected"),
+    [
+        (["14gpu_selector_v"], "gpu"),
+        (["12gpu_selectorE", "14gpu_selector_v"], "gpu"),
+        (["14cpu_selector_v"], "cpu"),
+        (["14gpu_selector_v", "18default_selector_v"], None),
+        (["14gpu_selector_v", "14cpu_selector_v"], None),
+        (["14gpu_selector_v\0libmkl_sycl_blas.so"], None),
+    ],
+)
+def test_run_notices_a_program_that_takes_one_type_of_device(tmp_path, imports, expected):
+    program = tmp_path / "program"
+    program.write_text("\0_ZN4sycl3_V1".join(["\x7fELF", *imports]))
+    program.chmod(0o755)
+    assert running.environment(str(program)).get("USMRT_UR_DEVICE_TYPE") == expected
 
 
 def test_run_lends_usmrt_to_a_python_that_lacks_it(tmp_path, monkeypatch):

@@ -53,6 +53,9 @@ class Compiler:
         elif only_c:
             arguments = ["-nodefaultlibs", *arguments, "-lgcc", "-lc"]
         seconds = compile_seconds()
+        # dpctl turns vfork off. Forking a large program then costs as much as the compiler does.
+        switches = vars(subprocess)
+        uses_vfork, switches["_USE_VFORK"] = switches.get("_USE_VFORK"), True
         try:
             process = subprocess.Popen(
                 [*command, *arguments],
@@ -65,6 +68,8 @@ class Compiler:
             )
         except (OSError, ValueError) as error:
             raise CompileError(f"cannot run the compiler {command[0]!r}: {error}") from None
+        finally:
+            switches["_USE_VFORK"] = uses_vfork
         with process:
             try:
                 _deepen_stack(process.pid)

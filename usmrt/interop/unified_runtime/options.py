@@ -5,12 +5,14 @@ from __future__ import annotations
 from ...support import settings
 
 BACKEND = "USMRT_UR_BACKEND"
-AS_GPU = "USMRT_UR_AS_GPU"
+DEVICE_TYPE = "USMRT_UR_DEVICE_TYPE"
 
 
 def runs_sycl_kernels() -> bool:
     return settings.one_of(BACKEND, settings.text(BACKEND) or "hip", ("hip", "opencl")) == "opencl"
 
 
-def poses_as_gpu() -> bool:
-    return settings.switch(AS_GPU)
+def required_type() -> str | None:
+    """The one type of device that the program will take, as Unified Runtime spells it."""
+    value = settings.text(DEVICE_TYPE)
+    return value and settings.one_of(DEVICE_TYPE, value, ("cpu", "gpu")).upper()

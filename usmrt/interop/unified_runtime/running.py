@@ -10,12 +10,14 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from . import options
 from .building import selector_path
 
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # as shells have it
+_SELECTOR = re.compile(rb"N4sycl3_V1\d+(cpu|gpu|default)_selector")
 
 
 def main(argv: Sequence[str]) -> int:
@@ -27,7 +29,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument(
         "--as-gpu",
         action="store_true",
-        help="have the CPU device call itself a GPU, for a program that insists on one",
+        help="if there is no GPU, have the CPU device call itself one",
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND...")
     chosen = parser.parse_args(argv)
@@ -36,7 +38,7 @@ def main(argv: Sequence[str]) -> int:
         parser.error("there is no command to run")
     variables = environment(command[0])
     if chosen.as_gpu:
-        variables[options.AS_GPU] = "1"
+        variables[options.DEVICE_TYPE] = "gpu"
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that is inherited
         signal.signal(number, signal.SIG_DFL)
     try:
@@ -55,16 +57,32 @@ def environment(program: str) -> dict[str, str]:
         "SYCL_DEVICE_ALLOWLIST": "BackendName:opencl",  # some releases list only vendors' devices
     }
     variables.pop("ONEAPI_DEVICE_SELECTOR", None)  # USMRT_DEVICE chooses
-    if folder := _missing_runtime_folder(program):
+    if not (path := shutil.which(program)):
+        return variables
+    if folder := _missing_runtime_folder(path):
         searched = (os.environ.get("LD_LIBRARY_PATH"), str(folder))
         variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, searched))
+    if device_type := _only_type_selected(path):
+        variables.setdefault(options.DEVICE_TYPE, device_type)
     return variables
 
 
-def _missing_runtime_folder(program: str) -> Path | None:
+def _only_type_selected(path: str) -> str | None:
+    """The type of device, if the program imports SYCL's selector for it and no other."""
+    try:
+        with open(path, "rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+            # oneMKL chooses its code by the type, so it must be told the truth.
+            if data[:4] != b"\x7fELF" or data.find(b"libmkl") >= 0:
+                return None
+            selected = {name.decode() for name in _SELECTOR.findall(data)}
+    except (OSError, ValueError):
+        return None
+    return selected.pop() if selected in ({"cpu"}, {"gpu"}) else None
+
+
+def _missing_runtime_folder(path: str) -> Path | None:
     """SYCL's compilers do not record where their runtime is, so a program may not find it."""
-    path, ldd = shutil.which(program), shutil.which("ldd")
-    if not (path and ldd):
+    if not (ldd := shutil.which("ldd")):
         return None
     listing = subprocess.run([ldd, os.path.abspath(path)], capture_output=True, check=False).stdout
     if not (missing := re.search(rb"(libsycl[\w.-]*) => not found", listing)):

@@ -52,7 +52,8 @@ _ABSENT = (
     "2D_BLOCK_ARRAY_CAPABILITIES_EXP",
 )
 # Figures that every device must give, and that usmrt does not collect.
-_UNKNOWN = ("MAX_CLOCK_FREQUENCY", "GLOBAL_MEM_CACHELINE_SIZE", "GLOBAL_MEM_CACHE_SIZE")
+_UNKNOWN = ("MAX_CLOCK_FREQUENCY",)
+_CACHE_BYTES = 1 << 18  # nominal: dpctl takes 0 for an error
 
 
 @entry("urDeviceGetInfo")
@@ -169,6 +170,8 @@ def _memory(device: Device) -> dict[str, Any]:
         "GLOBAL_MEM_SIZE": memory_size(device),
         "MAX_MEM_ALLOC_SIZE": memory_size(device),
         "MEM_BASE_ADDR_ALIGN": _LARGEST_TYPE_BITS,
+        "GLOBAL_MEM_CACHE_SIZE": _CACHE_BYTES,
+        "GLOBAL_MEM_CACHELINE_SIZE": 128 if info.is_gpu else 64,
         "GLOBAL_MEM_CACHE_TYPE": "READ_WRITE_CACHE",
         "LOCAL_MEM_TYPE": "LOCAL" if info.is_gpu else "GLOBAL",
         "LOCAL_MEM_SIZE": info.max_shared_memory,

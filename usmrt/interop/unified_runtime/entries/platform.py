@@ -40,6 +40,11 @@ class Adapter(Handle):
         offered = [core.Device()] if is_chosen else core.devices()
         groups = itertools.groupby(offered, lambda device: device.platform)
         self.platforms = [Platform(name, list(devices)) for name, devices in groups]
+        devices = [device for platform in self.platforms for device in platform.devices]
+        required = options.required_type()
+        if required and all(device.type != required for device in devices):
+            for device in devices:
+                device.type = required
 
     def version(self, text: str) -> str:
         """SYCL takes an OpenCL back end's version apart."""
@@ -67,7 +72,7 @@ class Device(Handle):
         self.platform = platform
         self.core = device
         self.info = internals.device_info(device)
-        self.type = "GPU" if self.info.is_gpu or options.poses_as_gpu() else "CPU"
+        self.type = "GPU" if self.info.is_gpu else "CPU"
 
     def retain(self) -> None:
         """The count of a root device does not change."""

@@ -135,7 +135,10 @@ void start(const void* tables) {
 Dispatch start_once(const void* tables) {
     // Before the GIL is first let go, while no other Python thread can be inside SYCL.
     const bool is_first = !has_been_called.exchange(true);
-    if (is_first && is_bound && python.is_initialized()) make_sycl_locks_release_gil();
+    if (is_first && is_bound && python.is_initialized()) {
+        make_sycl_locks_release_gil();
+        stand_in_for_dpctls_opencl();
+    }
     WithoutGil others_may_run;
     pthread_mutex_lock(&start_lock);
     if (!has_tried_to_start) {

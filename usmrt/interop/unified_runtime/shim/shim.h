@@ -54,5 +54,9 @@ void redirect_imports(const char* library_prefix, Replacer replacement_for);
 // onemkl.cpp
 void keep_onemkl_from_spinning();
 
+// opencl.cpp
+void share_handles_with_dpctl(void* tables);
+void stand_in_for_dpctls_opencl();
+
 // locks.cpp
 void make_sycl_locks_release_gil();

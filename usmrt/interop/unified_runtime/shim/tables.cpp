@@ -45,6 +45,7 @@ __attribute__((constructor)) void fill_tables() {
         keep_onemkl_from_spinning();
         return refuse_handle(device, out);
     };
+    share_handles_with_dpctl(&tables);
 }
 
 template <typename Table>
