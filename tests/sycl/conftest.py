@@ -1,4 +1,4 @@
-"""Tests with a real SYCL compiler and dpnp. Only `pytest tests/sycl` collects them."""
+"""Tests with a real SYCL compiler and dpnp. All are slow."""
 
 import os
 import subprocess
@@ -13,11 +13,6 @@ from . import dpnp_sample, opencl_cases
 
 ROOT = Path(__file__).parents[2]
 EMULATED_AMD = str(ROOT / ".ci" / "emulated-amd")
-
-
-def pytest_ignore_collect(config):
-    named = (Path(argument.partition("::")[0]).resolve() for argument in config.args)
-    return not any(path.is_relative_to(Path(__file__).resolve().parent) for path in named) or None
 
 
 @pytest.fixture(scope="session", autouse=True)

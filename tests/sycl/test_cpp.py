@@ -4,6 +4,8 @@ import pytest
 
 from .conftest import EMULATED_AMD
 
+pytestmark = pytest.mark.slow
+
 FEATURES = 14
 EXACT = [
     "directly: sum 20489485, min 0, xor 11687: exact",

@@ -13,6 +13,8 @@ from usmrt.compiler.spirv import grammar
 
 from . import dpnp_sample, opencl_cases
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def reference(opencl_module):

@@ -86,5 +86,5 @@ def test_an_unfit_cache_folder_is_refused(tmp_path, monkeypatch, name, mode, mes
 def test_a_missing_compiler_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("USMRT_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("CXX", "no-such-compiler -O2")
-    with pytest.raises(usmrt.CompileError, match="there is no no-such-compiler"):
+    with pytest.raises(usmrt.CompileError, match="CXX names 'no-such-compiler -O2'"):
         adapter_path()

@@ -6,10 +6,7 @@ import ctypes
 import hashlib
 import json
 import os
-import shlex
-import shutil
 import stat
-import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -20,6 +17,7 @@ import numpy
 
 from ...errors import CompileError
 from ...support.cache import default_folder
+from ...support.cxx import find_compiler
 from . import entries, structs
 from .calls import entries_of
 from .headers import API_VERSION, Headers, find_headers
@@ -112,32 +110,13 @@ def _build(sources: Path, generated: dict[str, str], include: Path, path: Path) 
         for file_name, text in generated.items():
             (folder / file_name).write_text(text)
         files = map(str, sorted(sources.glob("*.cpp")))
-        command = [*_compiler(), *_OPTIONS, "-I.", "-I", str(include), *files, "-ldl", "-o", "a.so"]
-        result = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
-        if result.returncode:
-            raise CompileError(
-                f"the Unified Runtime adapter does not compile against {str(include)!r}",
-                result.stderr.decode(errors="replace"),
-            )
+        find_compiler().run(
+            [*_OPTIONS, "-I.", "-I", str(include), *files, "-ldl", "-o", "a.so"],
+            folder,
+            f"the Unified Runtime adapter does not compile against {str(include)!r}",
+        )
         (folder / "a.so").chmod(0o755)
         (folder / "a.so").replace(path)  # other processes see the whole file or none
-
-
-def _compiler() -> list[str]:
-    """CXX is a path, which may have spaces, or a command with arguments."""
-    chosen = os.environ.get("CXX", "").strip()
-    try:
-        program, *arguments = (
-            shlex.split(chosen) if chosen and not shutil.which(chosen) else [chosen]
-        )
-    except ValueError as error:
-        raise CompileError(f"cannot read CXX={chosen!r}: {error}") from None
-    names = [program] if chosen else ["g++", "clang++", "c++"]
-    if not (path := next(filter(None, map(shutil.which, names)), None)):
-        raise CompileError(
-            f"the adapter needs a C++ compiler, and there is no {' or '.join(names)}"
-        )
-    return [os.path.abspath(path), *arguments]
 
 
 def _generated_header(headers: Headers) -> str:
