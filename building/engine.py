@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import importlib
 import os
 import sys
@@ -47,7 +48,7 @@ _DIRECTIVES = {
 
 def extensions() -> list[Extension]:
     flags = [
-        "-O0" if _IS_DEBUG else "-O2",
+        "-O0" if _IS_DEBUG else "-O1",  # -O2 takes twice as long to install
         "-g0",
         "-w",
         "-fvisibility=hidden",
@@ -70,6 +71,34 @@ def extensions() -> list[Extension]:
 
 
 class BuildExtensions(build_ext):
+    def run(self) -> None:
+        """Leaves a checkout's libraries alone if they were built from these very sources.
+
+        pip builds an editable install in a new folder each time, where nothing is up to date.
+        """
+        if not self.inplace:
+            super().run()
+            return
+        libraries = [Path(self.get_ext_fullpath(each.name)) for each in self.extensions]
+        stamp, digest = Path("build", f"{libraries[0].name}.sha256"), self._digest()
+        is_whole = all(path.exists() for path in [stamp, *libraries])
+        if self.force or not is_whole or stamp.read_text(encoding="utf-8") != digest:
+            for path in [stamp, *libraries]:
+                path.unlink(missing_ok=True)
+            super().run()
+            _write(stamp, digest)
+
+    def _digest(self) -> str:
+        flags = [os.environ.get(name) for name in ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS")]
+        digest = hashlib.sha256(repr([_IS_DEBUG, flags]).encode())
+        patterns = [f"{name.replace('.', '/')}.p*" for name in MODULES]
+        patterns += ["setup.py", "building/*.py", "usmrt/support/*.h"]
+        patterns += [path for each in self.extensions for path in each.depends]
+        for pattern in patterns:
+            for path in sorted(Path().glob(pattern)):
+                digest.update(path.read_bytes())
+        return digest.hexdigest()
+
     def build_extensions(self) -> None:
         engine = [each for each in self.extensions if each.name in (_SHARED, *MODULES)]
         others = [each for each in self.extensions if each not in engine]

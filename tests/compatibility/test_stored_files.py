@@ -26,7 +26,7 @@ def test_expected_failures_name_the_tests_that_they_named(tmp_path, encoding):
     """These tests pass, so each that the file covers is reported as an unexpected pass."""
     text = (SAMPLES / "expected_failures.toml").read_text()
     (tmp_path / "known.toml").write_text(text, encoding)
-    options = "--device=cpu --migration=none --rule=copies.2 --rule=copies.6".split()
+    options = ["--device=cpu", "--migration=none", "--rule=copies.2", "--rule=copies.6"]
     command = [sys.executable, "-m", "usmrt", "conformance", "--expected-failures=known.toml"]
     done = subprocess.run(command + options, cwd=tmp_path, capture_output=True, text=True)
     assert re.search(r"^copies +\d+ +4 +0 +0$", done.stdout, re.MULTILINE), (

@@ -14,7 +14,7 @@ from ..support.raw import new_bytes
 from . import casting
 from .casting import Mismatch
 from .elements import OTHER, POINTER, RECORD, SEQUENCE, Element, element_named, element_of
-from .encoding import Packed, Pointees, encode
+from .encoding import Packed, Pointees, element_in, encode
 from .host import read
 from .region import HasRegion, NDArray, region_of
 
@@ -129,14 +129,12 @@ def _is_row(value: Any, element: Element) -> bool:
 
 def _opened(value: Any, element: Element) -> Any:
     """A NumPy array for whatever holds many values and is no list. Anything else stays as it is."""
-    packed: Packed
     if type(value) in _PLAIN_TYPES:
         return value
     if isinstance(value, HasRegion):
         return value if element.form == POINTER else read(region_of(value))
     if isinstance(value, Packed):
-        packed = value
-        if packed._element.form != SEQUENCE:
+        if element_in(value).form != SEQUENCE:
             return value
     elif not isinstance(value, _ndarray):
         is_raw = isinstance(value, bytearray) and element.form == OTHER
@@ -203,7 +201,6 @@ def _gather(
 
 def _element_of_first(data: Any) -> Element | None:
     """Where the first item has a type that NumPy would not see."""
-    packed: Packed
     for _ in range(_MOST_DIMENSIONS):
         if not isinstance(data, (list, tuple)):
             break
@@ -212,9 +209,9 @@ def _element_of_first(data: Any) -> Element | None:
             if data is not None:
                 break
     if isinstance(data, Packed):
-        packed = data
-        dtype: DType = packed._element.dtype
-        return element_of(dtype.base) if packed._element.form == SEQUENCE else packed._element
+        element = element_in(data)
+        dtype: DType = element.dtype
+        return element_of(dtype.base) if element.form == SEQUENCE else element
     if isinstance(data, _ndarray) and data.dtype.metadata:
         return element_named(data.dtype)
     return element_of(pointer) if isinstance(data, HasRegion) else None

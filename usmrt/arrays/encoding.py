@@ -90,6 +90,10 @@ class Packed:
         """Brings `_data` up to date with the memory that the value stands for, if any."""
 
 
+def element_in(packed: Packed) -> Element:
+    return packed._element
+
+
 def encode(value: Any, element: Element, data: bytearray, at: int, pointees: Pointees) -> None:
     """Puts the value's bytes in `data`, which has zeros there, and notes what it points to."""
     if element.form == INTEGER:

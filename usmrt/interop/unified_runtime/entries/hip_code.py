@@ -45,9 +45,13 @@ class HipProgram(Program):
         try:
             source = text.rstrip(b"\0").decode()
         except UnicodeDecodeError as error:
-            raise Refusal("INVALID_BINARY", f"this is neither SPIR-V nor HIP source in UTF-8: {error}") from None
+            raise Refusal(
+                "INVALID_BINARY", f"this is neither SPIR-V nor HIP source in UTF-8: {error}"
+            ) from None
         if "\0" in source:
-            raise Refusal("INVALID_BINARY", "this is neither SPIR-V nor HIP source: it has a null byte")
+            raise Refusal(
+                "INVALID_BINARY", "this is neither SPIR-V nor HIP source: it has a null byte"
+            )
         return cls(context, context.devices, text)
 
     @classmethod
