@@ -677,6 +677,7 @@ def test_descriptions_follow_the_capability(bench):
     checked = bench.call("function", module, image.symbols["add"]).handle
     bench.adapter.describe_allocation(address, 16, True)
     bench.cleanup.callback(bench.adapter.describe_allocation, address, 16, False)
+    bench.run(Fill(address, bytes(4), 4))  # a new allocation counts as unwritten
     bench.adapter.describe_arguments([(address, 16, True)])
     bench.run(bench.launch("add", "Pi", address, 1, block=(4, 1, 1))._replace(function=checked))
     assert bench.read(address, 4).tolist() == [1] * 4

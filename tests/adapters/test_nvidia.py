@@ -232,6 +232,7 @@ def test_wait_gives_up_at_its_timeout(adapter, monkeypatch):
 
 def test_host_copy_survives_a_driver_that_wipes_its_mapping(adapter):
     mirror = adapter.create_mirror(1, 2 * MIB)
+    assert adapter.pin_mirror(1, mirror, 0, 2 * MIB)
     host = view(mirror.address, 2 * MIB)
     for value in (1, 2):
         host[-1] = value
@@ -264,7 +265,10 @@ def test_failed_mirror_calls_undo_their_steps(adapter, calls, monkeypatch):
     adapter.destroy_mirror(0, small, 2 * MIB)
 
     monkeypatch.setenv("STAND_IN_REGISTER", "1")
-    with pytest.raises(AllocationError, match="hipHostRegister"):
-        adapter.create_mirror(0, 2 * MIB)
-    assert calls()[-1] == f"cuMemAddressFree {2 * MIB} on 0"
+    pageable = adapter.create_mirror(0, 2 * MIB)
+    assert not adapter.pin_mirror(0, pageable, 0, 2 * MIB)
+    adapter.destroy_mirror(0, pageable, 2 * MIB)
+    made = calls()
+    assert not any("Unregister" in call for call in made)
+    assert made[-1] == f"cuMemAddressFree {2 * MIB} on 0"
     assert "usmrt-mirror" not in Path("/proc/self/maps").read_text()

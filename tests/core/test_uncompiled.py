@@ -45,10 +45,12 @@ def test_compiled_methods_keep_their_documentation():
     assert "dynamic shared memory" in usmrt.Queue.launch.__doc__
 
 
+@pytest.mark.slow
 def test_conformance_passes_uncompiled():
     chapters = ("queues", "events", "copies", "ordering", "residency", "graphs_update", "lifetime")
     run_uncompiled(*(f"conformance/test_{chapter}.py" for chapter in chapters))
 
 
+@pytest.mark.slow
 def test_a_broken_engine_fails_the_model_tests():
     run_uncompiled(HERE / "breaking.py")

@@ -122,6 +122,7 @@ def test_kernels_need_no_system_compiler(run_python, tmp_path):
     assert run_python(script, PATH=str(tmp_path), CXX="").split() == ["7", "True"] * 2
 
 
+@pytest.mark.slow
 def test_a_library_that_was_not_installed_is_built_once(monkeypatch, tmp_path):
     monkeypatch.setattr(library, "EXTENSION_SUFFIXES", [".absent"])
     monkeypatch.setattr(library, "_OPTIONS", (*library._OPTIONS, "-O0"))

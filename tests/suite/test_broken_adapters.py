@@ -7,6 +7,7 @@ from wrapped_adapters import BROKEN
 
 
 @pytest.mark.parametrize(("adapter", "rule"), BROKEN.items())
+@pytest.mark.slow
 def test_a_broken_adapter_fails(on_wrapped, tmp_path, adapter, rule):
     result = on_wrapped(adapter, "--rule", rule, "--exit-first", "--junit-xml", "results.xml")
     assert result.returncode == 1, result.stdout + result.stderr
@@ -16,6 +17,7 @@ def test_a_broken_adapter_fails(on_wrapped, tmp_path, adapter, rule):
     assert failure.get("message").startswith(("assert", "AssertionError", "usmrt.errors.KernelE"))
 
 
+@pytest.mark.slow
 def test_the_wrapper_alone_passes_all_those_rules(on_wrapped):
     result = on_wrapped("Sound", *(f"--rule={rule}" for rule in BROKEN.values()))
     assert result.returncode == 0, result.stdout + result.stderr

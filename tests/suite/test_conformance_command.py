@@ -64,6 +64,7 @@ def test_a_skip_for_any_other_reason_fails(plug_in, conformance, site):
     assert "not today" in result.stdout
 
 
+@pytest.mark.slow
 def test_a_test_that_leaks_an_allocation_fails(python, tmp_path):
     (tmp_path / "conftest.py").write_text("from usmrt_conformance.conftest import new_context, q\n")
     (tmp_path / "test_leak.py").write_text("kept = []\ndef test(q): kept.append(q.zeros(1))\n")

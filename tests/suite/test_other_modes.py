@@ -1,11 +1,11 @@
 """The suite in the modes that a plain run on the CPU device does not reach."""
 
-NATIVE_PATH = ("launch", "residency", "ordering", "events", "graphs", "devices")
+import pytest
 
 
-def test_without_check_mode_where_launches_take_the_native_path(conformance):
-    chapters = [f"--chapter={chapter}" for chapter in NATIVE_PATH]
-    result = conformance("--device=cpu", "--no-check", "--require=several_devices", *chapters)
+@pytest.mark.slow
+def test_without_check_mode(conformance):
+    result = conformance("--device=cpu", "--no-check", "--require=several_devices")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "migration: driver; check mode: off" in result.stdout
 

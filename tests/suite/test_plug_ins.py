@@ -10,6 +10,7 @@ import pytest
 EXAMPLE = Path(__file__).parents[2] / "examples" / "adapter"
 
 
+@pytest.mark.slow
 def test_the_installed_example_passes_the_chapters_it_declares(python, conformance, site, tmp_path):
     package = shutil.copytree(EXAMPLE, tmp_path / "package")  # building leaves files behind
     installed = python("-m", "pip", "install", "--no-deps", "--target", site, package)

@@ -31,6 +31,8 @@ class Sound(usmrt.Adapter):
         if (command := self.changed(command)) is not None:
             self.real.enqueue(device, stream, command)
 
+    prefetch = usmrt.Adapter.prefetch  # which goes through `enqueue`
+
     def changed(self, command):
         return command
 

@@ -140,6 +140,7 @@ class Backend(GPUBackend):  # type: ignore[misc]
             event = self.queue.launch(func, grid, threads, *gpu_args, shared=self.smem_size)
         except LaunchError as error:
             raise LaunchError(f"{_CANNOT_LAUNCH}: {error}") from None
+        assert isinstance(event, Event)  # the queue is never capturing
         self.launches[1:] = [event]
 
     def start_event(self) -> None:

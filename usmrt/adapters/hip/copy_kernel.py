@@ -10,8 +10,8 @@ import math
 import struct
 import threading
 
+from ... import compiler
 from ...adapter import Adapter, Copy, Launch
-from ...signature import Unit
 from ...support.intervals import IntervalMap
 
 _SOURCE = """
@@ -47,7 +47,7 @@ class CopyKernel:
         self._lock = threading.Lock()
         self._host_visible: IntervalMap[range] = IntervalMap()
         self._compiling = threading.Lock()
-        self._modules: dict[int, int] = {}
+        self._functions: dict[int, dict[str, int]] = {}
 
     def add_memory(self, address: int, nbytes: int) -> None:
         with self._lock:
@@ -73,14 +73,19 @@ class CopyKernel:
         word = math.gcd(16, copy.width, *sides)
         width = copy.width // word
         count = width * copy.height * copy.depth
-        function = self._adapter.function(device, self._module(device), f"copy{word}").handle
+        function = self._functions_on(device)[f"copy{word}"]
         grid = min(-(-count // _BLOCK), _MOST_BLOCKS)
         arguments = _ARGUMENTS.pack(*sides, width, copy.height, count)
         return Launch("copy", function, (grid, 1, 1), (_BLOCK, 1, 1), 0, arguments, _OFFSETS)
 
-    def _module(self, device: int) -> int:
+    def _functions_on(self, device: int) -> dict[str, int]:
         with self._compiling:
-            if device not in self._modules:
-                image = self._adapter.toolchain(device, False).compile(Unit(_SOURCE, "copy.hip"))
-                self._modules[device] = self._adapter.load_module(device, image.code)
-            return self._modules[device]
+            if device not in self._functions:
+                toolchain = self._adapter.toolchain(device, False)
+                image = compiler.build(compiler.Source.load(_SOURCE), toolchain).image
+                module = self._adapter.load_module(device, image.code)
+                self._functions[device] = {
+                    name: self._adapter.function(device, module, symbol).handle
+                    for name, symbol in image.symbols.items()
+                }
+            return self._functions[device]

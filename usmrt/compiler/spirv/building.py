@@ -13,6 +13,7 @@ import numpy as np
 from ...adapter import Toolchain
 from ...signature import Image, KernelInfo, Unit, VariableInfo
 from ...support.cache import DiskCache, default_folder
+from ..building import front_end_version, pack, unpack
 from ..result import Build, decode, encode
 from . import parameters
 from .binary import Binary
@@ -35,10 +36,9 @@ def build(selection: Selection, toolchain: Toolchain, warp_size: int) -> Build:
     if (entry := cache.load(key)) is None:
         blobs: list[bytes] = []
         described = encode(_Translation(selection, warp_size).compile(toolchain), blobs)
-        (code,) = blobs
-        cache.store(key, entry := json.dumps(described).encode() + b"\n" + code)
-    header, _, code = entry.partition(b"\n")
-    result: Build = decode(json.loads(header), [code])
+        cache.store(key, entry := pack({"value": described}, blobs))
+    header, blobs = unpack(entry)
+    result: Build = decode(header["value"], blobs)
     return result
 
 
@@ -162,5 +162,6 @@ class _Translation:
 def _version() -> str:
     """A digest of the front end itself, so that no change to it can meet an old entry."""
     package = Path(__file__).parent
-    files = [*package.rglob("*.py"), *package.rglob("*.h"), package.parent / "result.py"]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+    files = [*package.rglob("*.py"), *package.rglob("*.h")]
+    code = b"".join(file.read_bytes() for file in sorted(files))
+    return hashlib.sha256(code + front_end_version().encode()).hexdigest()

@@ -14,7 +14,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from ...errors import CompileError, StaticSharedMemoryError
-from ...language import HEADERS
+from ...language import HEADERS, digest
 from ...signature import Image, Unit
 from ...support.cxx import Compiler, find_compiler, zig_path
 from .. import processor
@@ -125,8 +125,5 @@ class CpuToolchain:
 @cache
 def _own_digest() -> str:
     """Covers the headers and the Python that shape a module."""
-    digest = hashlib.sha256()
-    for path in sorted([*_PACKAGE.rglob("*"), *HEADERS.rglob("*")]):
-        if path.suffix in (".py", ".h", ".cuh"):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+    code = b"".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
+    return hashlib.sha256(code + digest("cpu").encode()).hexdigest()
