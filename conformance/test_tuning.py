@@ -27,8 +27,10 @@ def test_a_kernel_reports_what_it_takes(program):
 
 @rule(1)
 def test_a_device_reports_its_architecture_and_memory(q):
+    held = q.zeros(2**20, np.uint8, "device")
+    q.wait()
     free, total = q.device.memory_info()
-    assert 2**20 < free < total
+    assert 2**20 < free <= total - held.nbytes
     assert q.device.architecture.isidentifier()
 
 
