@@ -106,6 +106,8 @@ def test_a_bfloat16_reads_as_its_number_and_a_uint16_holds_its_bits(q, program):
     with pytest.raises(usmrt.ArgumentError, match="bits"):
         q.launch(program["echo_bfloat16"], 1, 1, a, a.to_host()[0])
     assert np.asarray(a, np.float32).tolist() == [3, 0] and np.asarray(a, np.uint16)[0] == 0x4040
+    with pytest.raises(BufferError):  # which NumPy would prefer, from Python 3.12
+        a.__buffer__(4)
     boxes = q.asarray([Box(value=1.5, items=(2, 4))])
     assert boxes.item()[1] == boxes[0].item()[1] == 1.5
     assert repr(boxes).endswith("struct(before, value, items): [(0, 1.5, [2., 4.])]>")

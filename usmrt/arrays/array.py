@@ -26,6 +26,8 @@ from .region import HasRegion, NDArray, Region, allocate, like, new_region, regi
 from .transfer import copy_region
 from .values import as_complex, release_values, set_value_at, value_at
 
+_WITH_FORMAT = 4  # PyBUF_FORMAT
+
 _INDICES = (int, np.integer, slice)
 
 
@@ -219,6 +221,9 @@ class Array(HasRegion):
         return np.asarray(self.numpy(), dtype, copy=copy)
 
     def __buffer__(self, flags: int) -> memoryview:
+        if flags & _WITH_FORMAT and is_bfloat16(self.dtype):
+            # NumPy asks this first, and would take the bits for integers.
+            raise BufferError("a buffer has no format for bfloat16; use a.numpy() for the bits")
         return self.numpy().data
 
     def __dlpack__(
