@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
+from hypothesis.errors import FlakyFailure
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
@@ -231,7 +232,10 @@ def explore(make_context, examples=60):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(lambda: Machine(make_context), settings=options)
+    try:
+        run_state_machine_as_test(lambda: Machine(make_context), settings=options)
+    except FlakyFailure as flaky:  # a race with a kernel need not repeat, and is a failure anyway
+        raise flaky.exceptions[0] from flaky
     gc.collect()
 
 
