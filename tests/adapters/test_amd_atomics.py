@@ -80,9 +80,12 @@ def test_every_way_of_polling_is_found(needs, processor):
     KERNEL(by_load, __hip_atomic_load(p, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM))
     KERNEL(by_update, atomicAdd_system(p, 0))
     KERNEL(by_fence, (__threadfence_system(), *p))
+    KERNEL(by_maximum, atomicMax(p + threadIdx.x, 1) > 1)
     KERNEL(minimum, (__syncthreads(), p[threadIdx.x]))"""
+    found = needs(processor, HARDWARE, source, ask=Machine.may_poll, has_xnack=True)
+    assert (found.pop("minimum"), list(found.values())) == (False, [True] * 5)
     found = needs(processor, HARDWARE, source, ask=Machine.may_poll)
-    assert (found.pop("minimum"), list(found.values())) == (False, [True] * 4)
+    assert (found["by_maximum"], found["by_update"]) == (False, True)
 
 
 def test_the_device_librarys_own_atomics_do_not_count(needs):
@@ -100,3 +103,44 @@ def test_assembly_in_a_function_that_is_called_is_found(needs):
     }
     extern "C" __global__ void exclusive_or(int* p) { flip(p); }"""
     assert needs("gfx90a", source=source)["exclusive_or"] == PREFETCH
+
+
+CALLS = """
+#define FUNCTION(name, body) static __device__ __noinline__ void name(int* p) { body; }
+FUNCTION(flip, atomicXor(p, 3))
+FUNCTION(store, *p += 3)
+FUNCTION(flip_last, ++p[1]; flip(p))
+FUNCTION(store_last, ++p[1]; store(p))
+#define KERNEL(name, body) extern "C" __global__ void name(int* p, void (*f)(int*)) { body; }
+KERNEL(calls_nothing, *p = 1)
+KERNEL(calls_others, store_last(p); store(p))
+KERNEL(calls_it, flip_last(p))
+KERNEL(calls_a_pointer, f(p))
+KERNEL(calls_either, (*p ? f : store)(p))
+#ifdef __GFX9__
+KERNEL(scalar, asm volatile("s_atomic_xor %1, %0, 0" ::"s"(p), "s"(blockIdx.x)))
+#endif
+"""
+
+
+@pytest.mark.parametrize("processor", ["gfx90a", "gfx1100"])
+def test_a_kernel_has_the_atomics_of_only_the_functions_that_it_may_call(needs, processor):
+    expected = dict.fromkeys(("calls_it", "calls_a_pointer", "calls_either"), PREFETCH)
+    expected |= dict.fromkeys(("calls_nothing", "calls_others"), NOTHING)
+    expected |= {"scalar": PREFETCH} if processor == "gfx90a" else {}
+    assert needs(processor, HARDWARE, CALLS) == expected
+
+
+@pytest.mark.parametrize("field", ["kind", "size"])
+def test_atomics_are_found_in_code_that_no_symbol_covers(needs, field):
+    """As when local symbols are stripped, or assembly has no .type or .size."""
+
+    def need_without_it(machine, code, name):
+        table = next(section for section in Elf(code).sections if section.kind == 2)
+        changed, (at, size) = bytearray(code), {"kind": (4, 1), "size": (16, 8)}[field]
+        for start in range(table.offset + at, table.offset + table.size, table.entry_size):
+            changed[start : start + size] = bytes(size)
+        return machine.need_of(bytes(changed), name)
+
+    found = needs("gfx90a", HARDWARE, CALLS, ask=need_without_it)
+    assert (found["calls_it"], found["calls_nothing"]) == (PREFETCH, NOTHING)

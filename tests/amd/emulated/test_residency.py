@@ -37,6 +37,11 @@ extern "C" __global__ void flip_and_poll(unsigned* pair) {
     for (int polls = 0; polls < 100; ++polls) ((volatile unsigned*)pair)[0];
     atomicXor(&pair[1], 1u << threadIdx.x);
 }
+extern "C" __global__ void add_and_use(float* sum) {
+    if (unsafeAtomicAdd(sum, 1.0f) < 0) sum[0] = 0;
+}
+static __device__ __noinline__ void add_one(float* sum) { unsafeAtomicAdd(sum, 1.0f); }
+extern "C" __global__ void add_in_a_call(float* sum) { add_one(sum); }
 extern "C" __global__ void add_integers(unsigned* sum) { atomicAdd(sum, 1u); }
 """
 )
@@ -257,6 +262,8 @@ def warnings_of(q, kernel, array):
         ("min_and_xor", np.uint32(UNTOUCHED), EXACT),
         ("add_integers", np.uint32([0]), [48]),
         ("add_reals", np.float32([0]), [48]),
+        ("add_and_use", np.float32([0]), [48]),
+        ("add_in_a_call", np.float32([0]), [48]),
         ("add_and_poll", np.float32([0, 1]), [48, 1]),
     ],
 )
@@ -280,3 +287,10 @@ def test_the_prefetch_alone_loses_min_and_xor_beside_an_unlinked_gpu():
         q.prefetch(pair)
         q.launch(q.compile(MIN_AND_XOR, options=HARDWARE)["min_and_xor"], 1, 16, pair)
         assert (context.stats.prefetches, pair.to_host().tolist()) == (1, UNTOUCHED)
+
+
+@only_on("single")
+def test_a_code_object_that_would_crash_the_runtime_is_refused(q):
+    stripped = raw_hip.code_object(FOREIGN).replace(b".strtab\0", b".absent\0")
+    with pytest.raises(usmrt.DeviceError, match=r"stripped of its \.strtab"):
+        q.load(stripped, FOREIGN)

@@ -369,6 +369,8 @@ class HipAdapter(Adapter):
 
     def load_module(self, device: int, code: bytes) -> int:
         _check_complete(code)
+        if refusal := self._platform.refusal_of(code):
+            raise DeviceError(f"cannot load {len(code)} bytes of code: {refusal}")
         self._activate(device)
         subject = f"{len(code)} bytes of code on {self._devices[device].name}"
         image = self._api.ffi.from_buffer(code)

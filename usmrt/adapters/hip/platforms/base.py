@@ -58,6 +58,10 @@ class Platform(ABC):
         """For the next stream. 0 is the normal one."""
         return 0
 
+    def refusal_of(self, code: bytes) -> str:
+        """Why the driver must not be given this code, which is complete, if it must not."""
+        return ""
+
     def read_atomics(self, device: int, code: bytes, symbol: str) -> tuple[AtomicsNeed, bool]:
         """A Function's `atomics_need` and `may_poll`, from code that the driver has loaded."""
         return AtomicsNeed.NOTHING, True

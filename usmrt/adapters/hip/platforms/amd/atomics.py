@@ -15,13 +15,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .....adapter import AtomicsNeed
-from .....support.elf import MAGIC, Elf
-from .disassembler import Disassembler
+from .....support.elf import MAGIC
+from . import calls
+from .disassembler import Disassembler, instructions
 
 # These do what PCIe lacks as a load and a store, so no atomic of device scope is lost.
 _SELF_SUFFICIENT = re.compile(r"gfx(94[02]|950|12\w\w)")
 
-_ATOMIC = re.compile(r"(?:global|flat|buffer)_atomic_(\w+)")
+_ATOMIC = re.compile(r"(?:global|flat|buffer|s|s_buffer)_atomic_(\w+)")
 _KNOWN_TO_PCIE = re.compile(r"(add|swap|cmpswap)(_x2|_[bu]32|_[bu]64)?")
 _FLOATING = re.compile(r"^f|_b?f(16|32|64)$")
 # To see a write of the host's, a running kernel must read past its caches, or empty them. An
@@ -35,6 +36,9 @@ _MAY_POLL = re.compile(
 # bits 18 to 24, come after those of the loads and stores.
 _MEMORY_ENCODINGS = (0b110111, 0b111000)
 _FIRST_ATOMIC_OPCODE = 48
+# The same for SMEM in gfx9 and gfx10, whose opcodes have one more bit. Only assembly has these.
+_SCALAR_ENCODINGS = (0b110000, 0b111101)
+_FIRST_SCALAR_ATOMIC_OPCODE = 64
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Machine:
     is_coherent: bool  # with the CPU: integrated, or joined to it by XGMI as an MI250X can be
     has_pcie_atomics: bool
     unlinked_peers: tuple[int, ...]  # GPUs whose access keeps managed pages on the host
+    has_xnack: bool = False  # so that a running kernel can bring a page back from the host
 
     @property
     def is_self_sufficient(self) -> bool:
@@ -79,25 +84,38 @@ class Machine:
         """The most that any atomic in a kernel, or in a function that it may call, needs."""
         if self.is_self_sufficient or not code.startswith(MAGIC):
             return AtomicsNeed.NOTHING
-        return max(map(self._need_of_function, _bodies(code, kernel)), default=AtomicsNeed.NOTHING)
+        own, others = _split(code, kernel)
+        need = self._need_of_function(own)
+        if all(self._need_of_function(each) <= need for each in others):
+            return need  # with no calls to follow, which takes reading every instruction
+        return max(map(self._need_of_function, calls.reached(self.processor, own, others)))
 
     def may_poll(self, code: bytes, kernel: str) -> bool:
-        return any(map(self._may_poll, _bodies(code, kernel)))
+        return any(
+            self._may_poll(text)
+            for function in calls.reached(self.processor, *_split(code, kernel))
+            if not _is_the_librarys(function)
+            for _, text in instructions(self.processor, function.body)
+        )
 
-    def _may_poll(self, body: bytes) -> bool:
-        with closing(Disassembler(self.processor, body)) as disassembler:
-            offset = 0
-            while offset < len(body):
-                instruction, size = disassembler.at(offset)
-                if _MAY_POLL.match(instruction):
-                    return True
-                offset += size
-        return False
+    def _may_poll(self, instruction: str) -> bool:
+        if not _MAY_POLL.match(instruction):
+            return False
+        # A write of the host's takes the page there, so an atomic that is then lost cannot see it.
+        need = self._need(instruction)
+        return not need or (need == AtomicsNeed.PREFETCH and self.has_xnack)
 
-    def _need_of_function(self, body: bytes) -> AtomicsNeed:
+    def _need_of_function(self, function: calls.Function) -> AtomicsNeed:
+        if _is_the_librarys(function):
+            return AtomicsNeed.NOTHING
+        body = function.body
         words = np.frombuffer(body, "<u4", len(body) // 4)
-        may_be_atomic = np.isin(words >> 26, _MEMORY_ENCODINGS)
-        may_be_atomic &= (words >> 18 & 127) >= _FIRST_ATOMIC_OPCODE
+        encodings, opcodes = words >> 26, words >> 18 & 255
+        may_be_atomic = np.isin(encodings, _MEMORY_ENCODINGS)
+        may_be_atomic &= opcodes & 127 >= _FIRST_ATOMIC_OPCODE
+        may_be_atomic |= np.isin(encodings, _SCALAR_ENCODINGS) & (
+            opcodes >= _FIRST_SCALAR_ATOMIC_OPCODE
+        )
         if not may_be_atomic.any():
             return AtomicsNeed.NOTHING
         with closing(Disassembler(self.processor, body)) as disassembler:
@@ -121,13 +139,17 @@ class Machine:
         return AtomicsNeed.COARSE_GRAIN if self.unlinked_peers else AtomicsNeed.PREFETCH
 
 
-def _bodies(code: bytes, kernel: str) -> list[bytes]:
-    """The machine code of a kernel, and of every function that it may call."""
-    elf = Elf(code)
-    names = {symbol.name for symbol in elf.definitions}
-    return [
-        body
-        for name, body in elf.functions()
-        # The device library's atomics are on its own heap and buffers.
-        if name == kernel or not (f"{name}.kd" in names or "__ockl_" in name)
-    ]
+def _split(code: bytes, kernel: str) -> tuple[calls.Function, list[calls.Function]]:
+    """The kernel, and the functions that are no kernels."""
+    functions = calls.functions(code)
+    others = [each for each in functions if not each.is_kernel]
+    for each in functions:
+        if each.name == kernel:
+            return each, others
+    # Only its descriptor says where it starts, so any of the code may be its own.
+    return calls.Function(kernel, 0, b"".join(each.body for each in functions), True), others
+
+
+def _is_the_librarys(function: calls.Function) -> bool:
+    """Whether its atomics are all on the device library's own heap and buffers."""
+    return "__ockl_" in function.name and "__ockl_atomic" not in function.name

@@ -50,16 +50,21 @@ class Disassembler:
         self._text = text.decode().strip()
 
 
+def instructions(processor: str, body: bytes) -> Iterator[tuple[int, str]]:
+    """Each one's offset and text."""
+    with closing(Disassembler(processor, body)) as disassembler:
+        offset = 0
+        while offset < len(body):
+            text, size = disassembler.at(offset)
+            yield offset, text or ".bytes " + body[offset : offset + size].hex()
+            offset += size
+
+
 def listing(processor: str, code: bytes) -> Iterator[str]:
     """The lines of every function in a code object, each with its offset for branches to name."""
     for name, body in sorted(Elf(code).functions()):
         yield f"{name}:"
-        with closing(Disassembler(processor, body)) as disassembler:
-            offset = 0
-            while offset < len(body):
-                text, size = disassembler.at(offset)
-                yield f"{offset:8x}:  {text or '.bytes ' + body[offset : offset + size].hex()}"
-                offset += size
+        yield from (f"{offset:8x}:  {text}" for offset, text in instructions(processor, body))
         yield ""
 
 

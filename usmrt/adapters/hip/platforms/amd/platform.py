@@ -17,6 +17,7 @@ from .....adapter import (
     Unavailable,
 )
 from .....errors import DeviceError
+from .....support.elf import MAGIC, Elf
 from ... import api
 from ...library import Library
 from ..base import Platform
@@ -98,6 +99,14 @@ class AmdPlatform(Platform):
     def stream_priority(self, device: int) -> int:
         return self._queues.next_priority(device) if self.api.has("priorities") else 0
 
+    def refusal_of(self, code: bytes) -> str:
+        if code.startswith(MAGIC) and ".strtab" not in Elf(code).sections_by_name:
+            return (
+                "it has been stripped of its .strtab section, without which AMD's runtime crashes; "
+                "load the file as it was built"
+            )
+        return ""
+
     def read_atomics(self, device: int, code: bytes, symbol: str) -> tuple[AtomicsNeed, bool]:
         machine = self._machines[device]
         try:
@@ -124,13 +133,15 @@ class AmdPlatform(Platform):
         target = self._target(device)
         is_integrated = self.has_attribute(device, api.Attribute.hipDeviceAttributeIntegrated)
         # With XNACK, another GPU can fault on a page, and so need not have it in reach.
-        migrates_for_all = MANAGED_MEMORY in info.capabilities and "xnack+" not in target
+        has_xnack = "xnack+" in target
+        migrates_for_all = MANAGED_MEMORY in info.capabilities and not has_xnack
         return Machine(
             processor=target.partition(":")[0],
             is_coherent=is_integrated or self.has_attribute(device, _HOST_REACHES_ITS_MEMORY),
             # ROCm 5 cannot say. Nearly every machine has them.
             has_pcie_atomics=HOST_ATOMICS in info.capabilities or self.version < (6, 0),
             unlinked_peers=self._unlinked(device) if migrates_for_all and not is_integrated else (),
+            has_xnack=has_xnack,
         )
 
     def _unlinked(self, device: int) -> tuple[int, ...]:
