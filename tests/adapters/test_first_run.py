@@ -161,8 +161,9 @@ def default_devices(tmp_path, monkeypatch):
     monkeypatch.setattr(device, "_warned_of", set())
     monkeypatch.setattr(nvidia, "_DRIVERS", (str(tmp_path / "absent"),))
     monkeypatch.setenv("USMRT_HIP_LIBRARY", str(tmp_path / "absent"))
-    for name in ("USMRT_DEVICE", "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("USMRT_DEVICE", raising=False)
+    for name in ("CUDA", "HIP", "ROCR", "NVIDIA"):
+        monkeypatch.delenv(f"{name}_VISIBLE_DEVICES", raising=False)
 
     def ask(vendor, kind):
         create(tmp_path / "sys/bus/pci/devices/0000:03:00.0/vendor", vendor + "\n")
@@ -203,3 +204,20 @@ def test_an_unusable_gpu_is_reported_once(default_devices, vendor, kind, reason)
 def test_nothing_else_is_reported(default_devices, monkeypatch, vendor, kind, variable, value):
     monkeypatch.setenv(variable, value)
     assert default_devices(vendor, kind) == []
+
+
+@pytest.mark.parametrize(
+    ("vendor", "lists", "count"),
+    [
+        ("0x10de", {"CUDA": "NoDevFiles"}, 0),
+        ("0x10de", {"NVIDIA": "void"}, 0),
+        ("0x10de", {"NVIDIA": "all", "CUDA": "GPU-8932f937,-1"}, 1),
+        ("0x1002", {"HIP": "-1,0"}, 0),
+        ("0x1002", {"ROCR": "0", "CUDA": "none"}, 0),
+        ("0x1002", {"HIP": "0", "CUDA": ""}, 1),
+    ],
+)
+def test_a_gpu_is_hidden_as_its_runtime_sees_it(default_devices, monkeypatch, vendor, lists, count):
+    for name, value in lists.items():
+        monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", value)
+    assert len(default_devices(vendor, "0x030000")) == count

@@ -3,31 +3,41 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 _ROOT = Path("/")
 _GPU_CLASSES = ("0x03", "0x12")  # display controllers, and processing accelerators
+# A list ends at its first entry that is no GPU. These are the usual ways to end it at once.
+_NO_GPU = re.compile(r"\s*(-\d+|none|void|NoDevFiles)?\s*(,|$)", re.IGNORECASE)
 
 
 class _Vendor(NamedTuple):
     pci_id: str
     node: str  # through which its runtime reaches the kernel driver
-    variables: tuple[str, ...]  # that list the GPUs which a process may use
+    # Variables that list the GPUs which a process may use. Of each group, the first set counts.
+    variables: tuple[tuple[str, ...], ...]
 
 
 _VENDORS = {
     "amd": _Vendor(
-        "0x1002", "dev/kfd", ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+        "0x1002",
+        "dev/kfd",
+        (("ROCR_VISIBLE_DEVICES",), ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")),
     ),
-    "nvidia": _Vendor("0x10de", "dev/nvidiactl", ("CUDA_VISIBLE_DEVICES",)),
+    "nvidia": _Vendor(
+        "0x10de", "dev/nvidiactl", (("CUDA_VISIBLE_DEVICES",), ("NVIDIA_VISIBLE_DEVICES",))
+    ),
 }
 
 
 def is_hidden(platform: str) -> bool:
     """Whether the user has asked for none of its GPUs."""
-    variables = _VENDORS[platform].variables
-    return any(os.environ.get(name, "0").strip() in ("", "-1") for name in variables)
+    return any(
+        _NO_GPU.match(next((os.environ[name] for name in group if name in os.environ), "0"))
+        for group in _VENDORS[platform].variables
+    )
 
 
 def has_gpu(platform: str) -> bool:
