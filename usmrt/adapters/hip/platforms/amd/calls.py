@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from .....support.elf import FUNCTION, Elf
 from .disassembler import instructions
 
 _EXECUTABLE = 4  # a section's flag
+_PADDING = re.compile(rb"(?:\0\0(?:\0\0|\x80\xbf|\x9f\xbf))*")  # zeros, s_nop and s_code_end
 _RETURN = "s_setpc_b64 s[30:31]"
 _CALL = re.compile(r"s_(swappc|setpc|call)_b64")
 _BRANCH = re.compile(r"s_(branch|cbranch_\w+) (-?\d+)$")
@@ -28,6 +30,7 @@ class Function(NamedTuple):
     is_kernel: bool
 
 
+@lru_cache(maxsize=4)  # each of a module's kernels asks
 def functions(code: bytes) -> list[Function]:
     """All of its machine code. Symbols may have been stripped, and in assembly may have no size."""
     elf = Elf(code)
@@ -51,7 +54,8 @@ def functions(code: bytes) -> list[Function]:
             body = text[start - base : end - base]
             found.append(Function(symbol.name, start, body, symbol.name in kernels))
         for start, limit in limits.items():
-            if body := text[unnamed[start] - base : limit - base]:
+            body = text[unnamed[start] - base : limit - base]
+            if not _PADDING.fullmatch(body):
                 found.append(Function("", unnamed[start], body, False))
     return found
 

@@ -100,12 +100,15 @@ class AmdPlatform(Platform):
         return self._queues.next_priority(device) if self.api.has("priorities") else 0
 
     def refusal_of(self, code: bytes) -> str:
-        if code.startswith(MAGIC) and ".strtab" not in Elf(code).sections_by_name:
-            return (
-                "it has been stripped of its .strtab section, without which AMD's runtime crashes; "
-                "load the file as it was built"
-            )
-        return ""
+        try:
+            if not code.startswith(MAGIC) or ".strtab" in Elf(code).sections_by_name:
+                return ""
+        except (IndexError, ValueError):
+            return "the names of its sections are damaged"
+        return (
+            "it has been stripped of its .strtab section, without which AMD's runtime crashes; "
+            "load the file as it was built"
+        )
 
     def read_atomics(self, device: int, code: bytes, symbol: str) -> tuple[AtomicsNeed, bool]:
         machine = self._machines[device]
