@@ -83,6 +83,17 @@ def test_a_trace_that_an_editor_saved_again(tmp_path, summarise, encoding, line_
 
 
 @pytest.mark.parametrize(
+    ("old", "new"), [("},\n", "}, "), (',"args"', ',\n"args"'), ("\n]}", "]}"), ("]}", "]\n}")]
+)
+def test_a_trace_whose_lines_an_editor_joined_or_wrapped(tmp_path, summarise, old, new):
+    text = (path := write(tmp_path / "out.json")).read_text()
+    middle = len(text) // 2
+    assert old in text[middle:]
+    path.write_text(text[:middle] + text[middle:].replace(old, new))
+    assert summarise(path) == (0, EXPECTED, "")
+
+
+@pytest.mark.parametrize(
     ("change", "cause"),
     [
         (lambda text: text.replace("slow", "café").encode("cp1252"), "it has the byte 0xe9"),

@@ -59,11 +59,24 @@ def read(file: BinaryIO) -> Iterator[Slice]:
     for line in file:
         if line.strip() == TAIL.strip():
             return
-        if not line.endswith(b"\n"):
-            break
-        if line.strip():
-            yield from _slices([_parsed(line.rstrip().removesuffix(b","))])
+        try:
+            events = [_parsed(line.rstrip().removesuffix(b","))] if line.strip() else []
+        except (ValueError, Unreadable):
+            yield from _rest(line + file.read())
+            return
+        yield from _slices(events)
     raise Unreadable(CUT_SHORT)
+
+
+def _rest(text: bytes) -> Iterator[Slice]:
+    """From the first line that is not one event, as when an editor has joined or wrapped some."""
+    try:
+        events = _parsed(HEAD + text)["traceEvents"]
+    except (ValueError, Unreadable):
+        if b"\n" not in text.rstrip():
+            raise Unreadable(CUT_SHORT) from None
+        raise
+    return _slices(events)
 
 
 def read_reformatted(text: bytes) -> Iterator[Slice]:
