@@ -67,6 +67,21 @@ def test_a_given_block_is_used(q, program):
 
 
 @rule(3)
+def test_a_range_is_judged_afresh_after_an_equal_one(q, program):
+    assert shape_of(q, program, (12, 4), block=4, exact=True).tolist() == [[3, 4, 1], [4, 1, 1]]
+    assert shape_of(q, program, (12, 4), block=8).tolist() == [[2, 4, 1], [8, 1, 1]]
+    for n, how, cause in [
+        ((12.0, 4), {"block": 8}, "12.0"),
+        ((12, 4), {"block": 8.0}, "8.0"),
+        ((12, 4), {"block": 8, "exact": True}, "does not divide"),
+        ((12, 4), {"block": 8, "shared": 2**30}, "shared"),
+        ((12, 4), {"exact": np.ones(2, bool)}, "True or False"),
+    ]:
+        with pytest.raises(usmrt.LaunchError, match=cause):
+            shape_of(q, program, n, **how)
+
+
+@rule(3)
 def test_an_impossible_range_is_refused(q, program):
     for n, how, cause in [
         (100, {"block": 32, "exact": True}, "32 does not divide 100"),

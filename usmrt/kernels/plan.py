@@ -94,6 +94,7 @@ class Plan:
     max_block_size: int
     best_blocks: dict[Any, int]  # for `parallel_for`, by its `shared`
     range_blocks: dict[Any, tuple[int, ...]]  # and by its range, where that matters
+    range_shapes: dict[Any, Any]  # the grid, block and shared bytes, by what parallel_for was given
     _handle: int
     _info: KernelInfo
     _homes: dict[str, Module]
@@ -145,6 +146,7 @@ class Plan:
         self.max_block_size = min(limits.max_block_size, self.function.max_block_size)
         self.best_blocks = {}
         self.range_blocks = {}
+        self.range_shapes = {}
         self.place = (limits.dlpack_device_type, index_of(self.device) * limits.is_gpu)
         self._handle = self.function.handle
         self._max_block = limits.max_block

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from typing import Any
+
+import numpy as np
 
 from ..device import info_of
 from ..errors import LaunchError
@@ -13,15 +16,33 @@ from . import occupancy
 from .plan import Plan, checked_count
 
 Extents = tuple[int, ...]
+Shape = tuple[Extents, Extents, int]
 
 _MAX_REMEMBERED = 256
+_INT = frozenset([int])
 
 
-def shape_for(
-    plan: Plan, n: Any, block: Any, exact: Any, shared: Any
-) -> tuple[Extents, Extents, int] | None:
+def shape_for(plan: Plan, n: Any, block: Any, exact: Any, shared: Any) -> Shape | None:
     """The grid, the block and the bytes of shared memory; None for an empty range."""
-    if exact not in (True, False):
+    # 8.0 equals 8, so a range that was checked before vouches only for integers.
+    is_plain = _is_plain(n) and (block is None or _is_plain(block))
+    if not (is_plain and type(exact) is bool and type(shared) is int):
+        return _shape_for(plan, n, block, exact, shared)
+    key = (n, block, exact, shared)
+    shape = plan.range_shapes.get(key)
+    if shape is None:
+        if len(plan.range_shapes) >= _MAX_REMEMBERED:
+            plan.range_shapes.clear()
+        shape = plan.range_shapes[key] = _shape_for(plan, n, block, exact, shared)
+    return shape
+
+
+def _is_plain(value: Any) -> bool:
+    return type(value) is int or (type(value) is tuple and _INT.issuperset(map(type, value)))
+
+
+def _shape_for(plan: Plan, n: Any, block: Any, exact: Any, shared: Any) -> Shape | None:
+    if getattr(exact, "ndim", 0) or exact not in (True, False):
         raise LaunchError(f"exact must be True or False, not {brief(exact)}")
     threads = _extents("n", n, 0)
     chosen = None if block is None else _extents("block", block, 1)
@@ -62,32 +83,42 @@ def _best_block(plan: Plan, threads: Extents, is_exact: bool, size: int) -> Exte
     info = info_of(plan.device)
     if not is_exact and threads[1:] == (1, 1):
         return size, 1, 1
-    axes = [
+    axes = tuple(
         _choices(count, is_exact, min(most, plan.max_block_size), most_blocks)
         for count, most, most_blocks in zip(threads, info.max_block, info.max_grid, strict=True)
-    ]
-    blocks = [each for each in itertools.product(*axes) if math.prod(each) <= plan.max_block_size]
+    )
+    blocks = _ranked(axes, size, plan.max_block_size, info.warp_size)
     if not blocks:
         manner = "exactly " * is_exact
         raise LaunchError(
             f"no grid has {manner}{brief(threads)} threads: the limit is {info.max_grid} blocks, "
             f"of up to {plan.max_block_size} threads"
         )
-
-    def merit(block: Extents) -> tuple[float, ...]:
-        count = math.prod(block)
-        run = math.prod(-(-n // extent) * extent for n, extent in zip(threads, block, strict=True))
-        is_thrifty = run <= 1.25 * math.prod(threads)
-        # A warp along x reads neighbouring addresses. Past that, a squarer tile shares more.
-        return (-max(count, size), is_thrifty, count, min(block[0], info.warp_size), -max(block))
-
-    return max(blocks, key=merit)
+    nx, ny, nz = threads
+    for x, y, z in blocks:  # the first that wastes few threads
+        if 4 * (nx + -nx % x) * (ny + -ny % y) * (nz + -nz % z) <= 5 * nx * ny * nz:
+            return x, y, z
+    return blocks[0]
 
 
-def _choices(count: int, is_exact: bool, most: int, most_blocks: int) -> list[int]:
+@functools.lru_cache(_MAX_REMEMBERED)
+def _ranked(axes: tuple[Extents, ...], size: int, most: int, warp_size: int) -> list[Extents]:
+    """The blocks of up to `size` threads, or else the smallest that there are, best first."""
+    counts = {block: math.prod(block) for block in itertools.product(*axes)}
+    limit = min(most, max(size, min(counts.values(), default=0)))
+    blocks = [block for block, count in counts.items() if count <= limit]
+    # A warp along x reads neighbouring addresses. Past that, a squarer tile shares more.
+    return sorted(blocks, key=lambda block: (-counts[block], -min(block[0], warp_size), max(block)))
+
+
+def _choices(count: int, is_exact: bool, most: int, most_blocks: int) -> Extents:
     """The extents that a block may have along one axis."""
+    if count > most * most_blocks:
+        return ()
+    if count == 1:
+        return (1,)
     if is_exact:
-        extents = [extent for extent in range(1, min(count, most) + 1) if count % extent == 0]
+        extents = (np.flatnonzero(count % np.arange(1, min(count, most) + 1) == 0) + 1).tolist()
     else:
         extents = [2**power for power in range(most.bit_length()) if 2**power < 2 * count]
-    return [extent for extent in extents if extent * most_blocks >= count]
+    return tuple([extent for extent in extents if extent * most_blocks >= count])
