@@ -4,6 +4,8 @@ import collections
 import copy
 import datetime
 import pickle
+import threading
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -48,6 +50,9 @@ def result_of(q, kernel, dtype, *args):
         ("M8[s]", np.array([1000, 1001], "M8[ms]"), "exactly"),
         ("m8[s]", np.array([1, 2], "M8[s]"), "datetime64"),
         (usmrt.pointer, np.array([0.0, 64.0]), "addresses"),
+        ("m8[us]", [datetime.timedelta(1), datetime.timedelta.max], "999999999.*exactly"),
+        ("M8[ns]", ["2000-01-01", "3000-01-01T00:00:00.000000001"], "3000.*does not reach"),
+        ("i4", collections.UserList([1, np.ma.masked]), "masked"),
     ],
 )
 def test_a_refusal_names_the_value_and_stores_nothing(q, dtype, values, cause):
@@ -61,7 +66,7 @@ def test_a_refusal_names_the_value_and_stores_nothing(q, dtype, values, cause):
 
 @rule(1)
 def test_values_that_keep_their_meaning_are_converted(q):
-    day = datetime.date(2020, 1, 2)
+    day, past_tie = datetime.date(2020, 1, 2), 2**53 + 2**30
     for dtype, values, wanted in [
         ("i4", np.array([1.0, -2.0]), [1, -2]),
         ("i8", [2**53 + 1, 2.0], [2**53 + 1, 2]),
@@ -73,6 +78,16 @@ def test_values_that_keep_their_meaning_are_converted(q):
         ("S3", ["a", b"bc"], [b"a", b"bc"]),
         ("M8[D]", [day, "2020-01-02"], [day, day]),
         (("f4", 3), [[1, 2, 3]], [[1, 2, 3]]),
+        ("i8", [collections.UserList([2**53 + 1, 2.0])], [[2**53 + 1, 2]]),
+        ("g", [2**63 + 1], [np.longdouble(2**63) + 1]),
+        ("V2", np.array([1], ">u2"), [np.uint16(1).tobytes()]),
+        ("M8[ns]", ["1969-12-31T23:59:59.999999999", "NaT"], [-1, None]),
+        # Just past a tie, and on it once it is a double.
+        ("f4", [2**53 + 2**29 + 1, np.int64(-(2**53) - 2**29 - 1)], [past_tie, -past_tie]),
+        ("f2", [1 + Fraction(1, 2**11) + Fraction(1, 2**80)], [1 + 2**-10]),
+        ("i8", [np.ones(1, "f2")] * 99 + [np.array([2**53 + 1])], [[1]] * 99 + [[2**53 + 1]]),
+        ("i8", [np.float32(1)] * 99 + [np.int64(2**53 + 1)], [1] * 99 + [2**53 + 1]),
+        ("i2", list(np.arange(200.0).reshape(100, 2)), np.arange(200).reshape(100, 2).tolist()),
     ]:
         assert q.asarray(values, dtype=dtype).to_host().tolist() == wanted
 
@@ -82,7 +97,10 @@ def test_numpys_guess_at_a_dtype_changes_no_value(q):
     masked = np.ma.array([1, 2], mask=[0, 1])
     for values, cause in [
         ([2**63 + 1, -1], "rounds"),
+        ([2**53 + 1, 1j], "complex128, which rounds"),
         ([1, "a"], "for 1"),
+        (collections.UserList([1, "a"]), "for 1"),
+        ([masked.data] * 99 + [masked], "masked"),
         (masked, "masked"),
         ([masked, masked], "masked"),
     ]:
@@ -90,6 +108,105 @@ def test_numpys_guess_at_a_dtype_changes_no_value(q):
             q.asarray(values)
     with pytest.raises(usmrt.ArgumentError, match="masked"):
         q.copy(q.zeros(2, masked.dtype), masked)
+
+
+@rule(1)
+def test_an_array_field_in_another_byte_order_is_converted_or_refused(q):
+    foreign = np.array([([1, 2],)], [("pair", ">i4", 2)])
+    assert q.asarray(foreign, dtype=[("pair", "i4", 2)])[0].pair.tolist() == [1, 2]
+    with pytest.raises(usmrt.ArgumentError, match="byte order"):
+        q.zeros(1, foreign.dtype)
+
+
+@rule(1)
+@every_kind
+def test_listed_fields_take_values_of_their_own_types(q, kind):
+    a = q.asarray([(1, 2, 3)] * 2, kind, dtype=[("x", "f4"), ("n", "i4"), ("y", "f4")])
+    with pytest.raises(usmrt.ArgumentError, match=r"'n' is 1\.5"):
+        a[["n", "y", "x"]] = (1.5, 2, 2)
+    a[["y", "n"]] = (0.5, 7)
+    assert a.to_host().tolist() == [(1, 7, 0.5)] * 2
+
+
+@rule(1)
+@every_kind
+@pytest.mark.parametrize("width", [2, 1 << 15], ids=["narrow", "wide"])
+def test_lists_and_masks_select_as_in_numpy(q, kind, width):
+    model = np.arange(6 * width, dtype=np.int32).reshape(6, width)
+    a = q.asarray(model, kind)
+    keys = [[4, -6], [1, 1], np.uint8([5]), [], [True, False] * 3, ([0, 1], [1, 0]), np.array(2)]
+    for number, key in enumerate(keys):
+        for ours, theirs in ((a, model), (a[::-1], model[::-1])):
+            assert np.array_equal(ours[key], theirs[key])
+            ours[key] = theirs[key] = theirs[key][::-1] + number
+    with pytest.raises(IndexError):
+        a[[0, 6]] = 0
+    assert np.array_equal(a.to_host(), model)
+
+
+@rule(1)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "device"])
+def test_a_store_through_a_mask_leaves_the_other_elements_to_other_threads(q, kind):
+    a = q.zeros(1 << 16, np.int32, kind)
+
+    def count(index):
+        mask = np.arange(a.size) == index
+        for _ in range(100):
+            a[mask] = a[index] + 1
+
+    threads = [threading.Thread(target=count, args=(index,)) for index in range(2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert a[:2].to_host().tolist() == [100, 100]
+
+
+@rule(1)
+def test_pointers_that_are_read_from_a_table_stay_pointers(q):
+    first, second = ints(q, 1), ints(q, 2)
+    addresses = [first.device_ptr, second.device_ptr]
+    table, spread = q.asarray([first, second]), q.zeros(3, usmrt.pointer)
+    assert second in table and (table == first).tolist() == [True, False]
+    spread[[2, 0]] = table
+    assert spread.to_host().tolist() == [addresses[1], 0, addresses[0]]
+    again = q.asarray(list(table))
+    del first, second, table, spread
+    q.wait()
+    assert [q.context.array_at(address, np.int32).item() for address in again] == [1, 2]
+
+
+@rule(1)
+def test_an_operator_in_place_changes_the_memory_or_is_refused(q):
+    a = same = q.asarray(np.int32([1, 2]))
+    a += np.int32([1, 1])
+    a *= np.float64(2)
+    a[1:] -= np.ones(1)
+    with pytest.raises(usmrt.ArgumentError, match="integer"):
+        a /= np.float64(2)
+    with pytest.raises(usmrt.ArgumentError, match="no arithmetic"):
+        a += 1
+    with pytest.raises(TypeError):
+        np.add(1, 1, out=a)
+    assert a is same and a.to_host().tolist() == [4, 5]
+    assert (np.ones(2) + a).tolist() == [5, 6] and np.sum(a, where=q.asarray([False, True])) == 5
+
+
+@rule(1)
+@with_kernels
+@every_kind
+def test_operators_and_masks_see_a_bfloat16_as_its_number(q, program, kind):
+    Box = program.struct("Box_bfloat16")
+    a = q.asarray([1, 2], kind, dtype=Box.dtype["value"])
+    assert (np.array([1.0, 2.0]) == a).all() and (a == a.to_host()).all()
+    assert (np.max(a), (np.ones(2) * a).tolist()) == (2, [1, 2])
+    a[a > 1] *= 2
+    a += np.float32(1)
+    assert a[[0, 1]].tolist() == [2, 5]
+    assert Box(value=0.0) == Box(value=-0.0)
+    past_tie = 2**60 + 2**52 + 1
+    for values in ([past_tie], np.array([past_tie])):
+        assert q.asarray(values, dtype=a.dtype).item() == 2**60 + 2**53
 
 
 @rule(1)
@@ -229,6 +346,26 @@ def test_array_fields_write_through(q, program, kind):
 
 
 @rule(3)
+@every_kind
+def test_no_write_to_an_array_field_goes_to_a_copy(q, kind):
+    class One:
+        def __index__(self):
+            return 1
+
+    rows = q.zeros((2, 2), [("w", "f4", 5), ("m", "i1", (2, 2))], kind)
+    rows[One()][0].m[One()][0] = -1
+    rows[1, np.array(0)].w[[4, 0, 1, 3]] = [1, 2, 3, 4]
+    field, other = rows[1, 0].w, rows[0, 0].w
+    np.add.at(field, [2, 2], 2.5)
+    np.divmod(field, 2, out=(other, field))
+    seen = rows.to_host()
+    assert seen["w"][:, 0].tolist() == [[1, 1, 2, 2, 0], [0, 1, 1, 0, 1]]
+    assert bytes(rows[1, 0].m) == seen["m"][1, 0].tobytes() == b"\0\0\xff\0"
+    with pytest.raises(usmrt.ArgumentError, match="copy"):
+        np.asarray(field, copy=False)
+
+
+@rule(3)
 @with_kernels
 def test_a_value_of_its_own_has_the_same_fields(q, program):
     tree = program.struct("Tree")(item=1, v=[4, 5, 6])
@@ -264,6 +401,9 @@ def test_comparing_an_array_compares_its_elements(q, kind):
     a[a == 0] = 7
     a[q.asarray([False, True, False], kind)] = 6
     assert (a == np.int32([7, 6, 7])).all() and 6 in a
+    assert np.int32(1) == flag and (np.int32([7, 7, 7]) > a).tolist() == [False, True, False]
+    point = q.asarray((1, 2, 3), kind, dtype=XYZ)
+    assert point[()] == point
     assert {a: 1, flag: 2}[flag] == 2
     assert complex(q.asarray(1 + 2j, kind)) == 1 + 2j
     with pytest.raises(TypeError):

@@ -14,7 +14,7 @@ from ..memory.chunk import Kind
 from ..memory.ledger import INITIALISE, WRITE
 from ..support.dtypes import DType, brief, checked_dtype, checked_shape, is_bfloat16
 from ..support.raw import NOT_SMALL, small
-from . import casting, display
+from . import casting, display, indexing, operators
 from .casting import Mismatch
 from .creation import converted, indexed, refusal, spread
 from .elements import POINTER, RECORD
@@ -159,20 +159,25 @@ class Array(HasRegion):
 
     def __getitem__(self, key: Any) -> Any:
         if not _is_basic(key):
-            return indexed(self.to_host(), _on_host(key))
+            key = indexing.on_host(key, self.ndim)
+            if not _is_basic(key):
+                return indexing.gather(region_of(self), key)
         part = _select(region_of(self), key)
         if part.shape or isinstance(key, str) or _has_ellipsis(key):
             return Array(part)
         return value_at(part)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        is_basic = _is_basic(key)
-        part = _select(region_of(self), key) if is_basic else region_of(self)
+        if not _is_basic(key):
+            key = indexing.on_host(key, self.ndim)
+            if not _is_basic(key):
+                return indexing.scatter(region_of(self), key, value)
+        part = _select(region_of(self), key)
         if isinstance(value, HasRegion):
             given = region_of(value)
             if given.element.form == POINTER and given.shape == part.shape:
                 value = read(given)  # its pointers, not a pointer to it
-        if is_basic and not part.shape:
+        if not part.shape:
             try:
                 return set_value_at(part, value)
             except Mismatch as mismatch:
@@ -180,33 +185,68 @@ class Array(HasRegion):
         pointees: Pointees = {}
         if part.element.form == RECORD and small(value) == 0:
             value = {}
-        values = converted(value, part.element, pointees)
-        if is_basic:
-            chosen, values = ..., spread(value, values, part.shape, key)
-        else:
-            chosen, given_values, values = _on_host(key), values, self.to_host()
-            values[chosen] = spread(value, given_values, np.shape(indexed(values, chosen)), key)
+        values = spread(value, converted(value, part.element, pointees), part.shape, key)
         stores = store_of(part, values, pointees)
-        release_values(part, chosen)
+        release_values(part, ...)
         return write(part, values, stores, False)
 
     def __eq__(self, other: object) -> Any:
-        return _compared(self, operator.eq, other)
+        return operators.compared(self, operator.eq, other)
 
     def __ne__(self, other: object) -> Any:
-        return _compared(self, operator.ne, other)
+        return operators.compared(self, operator.ne, other)
 
     def __lt__(self, other: object) -> Any:
-        return _compared(self, operator.lt, other)
+        return operators.compared(self, operator.lt, other)
 
     def __le__(self, other: object) -> Any:
-        return _compared(self, operator.le, other)
+        return operators.compared(self, operator.le, other)
 
     def __gt__(self, other: object) -> Any:
-        return _compared(self, operator.gt, other)
+        return operators.compared(self, operator.gt, other)
 
     def __ge__(self, other: object) -> Any:
-        return _compared(self, operator.ge, other)
+        return operators.compared(self, operator.ge, other)
+
+    # Without these, `a += ones` would leave the memory as it was, and make `a` a NumPy array.
+    def __iadd__(self, other: Any) -> Array:
+        return _updated(self, operator.add, other)
+
+    def __isub__(self, other: Any) -> Array:
+        return _updated(self, operator.sub, other)
+
+    def __imul__(self, other: Any) -> Array:
+        return _updated(self, operator.mul, other)
+
+    def __imatmul__(self, other: Any) -> Array:
+        return _updated(self, operator.matmul, other)
+
+    def __itruediv__(self, other: Any) -> Array:
+        return _updated(self, operator.truediv, other)
+
+    def __ifloordiv__(self, other: Any) -> Array:
+        return _updated(self, operator.floordiv, other)
+
+    def __imod__(self, other: Any) -> Array:
+        return _updated(self, operator.mod, other)
+
+    def __ipow__(self, other: Any) -> Array:
+        return _updated(self, operator.pow, other)
+
+    def __ilshift__(self, other: Any) -> Array:
+        return _updated(self, operator.lshift, other)
+
+    def __irshift__(self, other: Any) -> Array:
+        return _updated(self, operator.rshift, other)
+
+    def __iand__(self, other: Any) -> Array:
+        return _updated(self, operator.and_, other)
+
+    def __ior__(self, other: Any) -> Array:
+        return _updated(self, operator.or_, other)
+
+    def __ixor__(self, other: Any) -> Array:
+        return _updated(self, operator.xor, other)
 
     def __hash__(self) -> int:
         return id(self) >> 4
@@ -219,6 +259,9 @@ class Array(HasRegion):
         if copy:
             return np.asarray(self.to_host(), dtype)
         return np.asarray(self.numpy(), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return operators.ufunc_result(ufunc, method, inputs, options)
 
     def __buffer__(self, flags: int) -> memoryview:
         if flags & _WITH_FORMAT and is_bfloat16(self.dtype):
@@ -313,27 +356,9 @@ def _rows(region: Region, key: Any) -> Region | None:
     return new_region(region.allocation, address, shape, region.element, (stop - start) * row)
 
 
-def _compared(array: Array, compare: Any, other: Any) -> Any:
-    """NumPy's answer for a copy of the contents."""
-    if other is None:
-        if region_of(array).element.form != POINTER:
-            return NotImplemented
-        other = 0
-    ours = casting.plain(array.to_host())
-    if isinstance(other, HasRegion):
-        other = casting.plain(read(region_of(other)))
-    elif ours.dtype.names is not None:
-        other = converted(other, region_of(array).element, {})
-    try:
-        return compare(ours, other)
-    except (TypeError, ValueError) as error:
-        raise ArgumentError(f"cannot compare {brief(array)} with {brief(other)}: {error}") from None
-
-
-def _on_host(key: Any) -> Any:
-    if isinstance(key, tuple):
-        return tuple([_on_host(item) for item in key])
-    return read(region_of(key)) if isinstance(key, HasRegion) else key
+def _updated(array: Array, operation: Any, other: Any) -> Array:
+    array[...] = operators.combined(array, operation, other)
+    return array
 
 
 def _is_basic(key: Any) -> bool:

@@ -16,6 +16,7 @@ from ..support.dtypes import (
     brief,
     complex_parts,
     is_bfloat16,
+    is_native,
     is_pointer,
     misplaced_field,
     same_layout,
@@ -136,7 +137,8 @@ def _rounded(values: NDArray, dtype: DType) -> NDArray:
 
 def _to_bfloat16(values: NDArray) -> NDArray:
     # Straight to the nearest: by way of a float32, some would be rounded twice.
-    wide = values.astype(np.promote_types(values.dtype, np.float64))
+    is_long = values.dtype.kind in "iu" and values.itemsize == 8
+    wide = values.astype(np.longdouble if is_long else np.promote_types(values.dtype, np.float64))
     step = np.maximum(np.frexp(wide)[1], LEAST_EXPONENT) - BFLOAT16_DIGITS
     single = np.ldexp(np.rint(np.ldexp(wide, -step)), step).astype(np.float32)
     _refuse(values, np.isinf(single) & np.isfinite(values), "that overflows bfloat16")
@@ -161,14 +163,24 @@ def _to_other(values: NDArray, dtype: DType) -> NDArray:
     if dtype.kind == "V":
         if values.itemsize != dtype.itemsize:
             raise Mismatch(f"it takes {dtype.itemsize} raw bytes, not {values.dtype}")
-        return values
+        return values if is_native(values.dtype) else values.astype(values.dtype.newbyteorder("="))
     if dtype.kind in "mM" and kind in "iu":  # a count of its units
         return _to_integers(values, np.dtype(np.int64))
     if dtype.kind in "mM" and kind in "SU":
-        return _to_other(_by_numpy(values, np.dtype(dtype.kind)), dtype)
+        return _to_other(_parsed_times(values, dtype), dtype)
     if kind != dtype.kind and not {kind, dtype.kind} <= {"S", "U"}:
         raise Mismatch(f"it takes a value of dtype {dtype}, not {values.dtype}")
     return _unchanged(values, dtype)
+
+
+def _parsed_times(text: NDArray, dtype: DType) -> NDArray:
+    """In the unit that the text has. A date wraps around when that is too fine to reach it."""
+    times = _by_numpy(text, np.dtype(dtype.kind))
+    if dtype.kind == "M" and np.datetime_data(times.dtype)[0] in ("ns", "ps", "fs", "as"):
+        coarse = np.dtype("M8[us]")
+        is_wrapped = (_by_numpy(times, coarse) != _by_numpy(text, coarse)) & ~np.isnat(times)
+        _refuse(text, is_wrapped, f"{times.dtype} does not reach that date")
+    return times
 
 
 def _unchanged(values: NDArray, dtype: DType) -> NDArray:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import numbers
+import operator
 from collections import deque
+from collections.abc import Mapping
 from typing import Any, Final
 
 import numpy as np
 
 from ..errors import ArgumentError, BadIndexError, Error
-from ..support.dtypes import DType, brief, pointer, spelled
+from ..support.dtypes import DType, brief, is_native, pointer, spelled
 from ..support.raw import new_bytes
 from . import casting
 from .casting import Mismatch
 from .elements import OTHER, POINTER, RECORD, SEQUENCE, Element, element_named, element_of
-from .encoding import Packed, Pointees, element_in, encode
+from .encoding import Address, Packed, Pointees, element_in, encode
 from .host import read
 from .region import HasRegion, NDArray, region_of
 
@@ -22,6 +24,8 @@ _MOST_DIMENSIONS: Final = 32
 _ROWS = (list, range, deque)
 _PLAIN_TYPES = frozenset([int, float, bool, list, tuple, dict, type(None)])
 _NO_ARRAYS = (np.generic, str, bytes, dict, tuple, *_ROWS, numbers.Number)
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+_MANY_ITEMS: Final = 64  # NumPy joins more than these sooner than a loop does
 _ndarray: Any = np.ndarray
 
 
@@ -32,6 +36,8 @@ def contents(data: Any, dtype: Any, pointees: Pointees) -> NDArray:
         data = read(region_of(data))
     elif isinstance(data, (bytes, bytearray)) and (element is None or element.form != OTHER):
         data = np.frombuffer(data, np.uint8)
+    elif type(data) not in _PLAIN_TYPES and _is_other_sequence(data):
+        data = _items(data)
     if element is None:
         element = _element_of_first(data)
     if element is not None:
@@ -47,11 +53,11 @@ def contents(data: Any, dtype: Any, pointees: Pointees) -> NDArray:
             f"{brief(data)} cannot be made an array: NumPy finds no dtype for it but object"
         )
     element = element_named(
-        values.dtype.newbyteorder("=") if not values.dtype.isnative else values.dtype
+        values.dtype if is_native(values.dtype) else values.dtype.newbyteorder("=")
     )
     if not _is_row(data, element):
         return converted(values, element, pointees)
-    if values.dtype == np.float64:
+    if values.dtype == np.float64 or values.dtype == np.complex128:
         _refuse_rounded_integers(data, values)
     return converted(data, element, pointees)  # NumPy drops masks, and makes text of numbers
 
@@ -109,6 +115,8 @@ def _converted(value: Any, element: Element, pointees: Pointees) -> NDArray:
     if type(value) is _ndarray and value.dtype is element.dtype:
         return value  # type: ignore[no-any-return]
     value = _opened(value, element)
+    if type(value) is list and len(value) > _MANY_ITEMS and not element.depth:
+        value = _joined(value, element)
     if isinstance(value, _ndarray):
         return casting.cast(value, element.dtype)
     shape = _shape_of(value, element)
@@ -118,6 +126,47 @@ def _converted(value: Any, element: Element, pointees: Pointees) -> NDArray:
     data = new_bytes(nbytes)
     _gather(value, element, shape, 0, data, 0, pointees)
     return np.ndarray(shape, element.dtype, data)
+
+
+def _joined(items: list[Any], element: Element) -> Any:
+    """One array, if the items are so alike that joining them changes none. Otherwise the list."""
+    first = items[0]
+    if type(first) is str:
+        is_alike = element.dtype.kind == "U"
+    else:
+        is_alike = type(first) is _ndarray or isinstance(first, np.generic)
+        is_alike = is_alike and first.dtype.kind in "biufc" and first.dtype.isbuiltin == 1
+    if not is_alike or element.form == POINTER or len(set(map(type, items))) > 1:
+        return items
+    if type(first) is _ndarray:
+        dtype, shape = first.dtype, first.shape
+        for item in items:
+            if item.dtype is not dtype or item.shape != shape:
+                return items
+    return np.array(items)
+
+
+def _is_other_sequence(value: Any) -> bool:
+    """One that NumPy would walk through, and convert by its own rules."""
+    if isinstance(value, (Packed, _ndarray, _NO_ARRAYS, Mapping)):
+        return False
+    if not hasattr(type(value), "__len__") or not hasattr(type(value), "__getitem__"):
+        return False
+    for name in _ARRAY_PROTOCOLS:
+        if hasattr(value, name):
+            return False
+    try:
+        memoryview(value)
+    except (TypeError, ValueError, BufferError):
+        return True
+    return False
+
+
+def _items(sequence: Any) -> list[Any]:
+    try:
+        return list(sequence)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ArgumentError(f"{brief(sequence)} is no sequence of values: {error!r}") from None
 
 
 def _is_row(value: Any, element: Element) -> bool:
@@ -140,9 +189,13 @@ def _opened(value: Any, element: Element) -> Any:
         is_raw = isinstance(value, bytearray) and element.form == OTHER
         if is_raw or element.form == POINTER or isinstance(value, _NO_ARRAYS):
             return value
+        if _is_other_sequence(value):
+            return _items(value)
     try:
         array: Any = np.asanyarray(value)
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        if isinstance(error, Error):
+            raise
         raise Mismatch(str(error)) from None
     return casting.unmasked(array).tolist() if array.dtype.hasobject else array
 
@@ -214,7 +267,7 @@ def _element_of_first(data: Any) -> Element | None:
         return element_of(dtype.base) if element.form == SEQUENCE else element
     if isinstance(data, _ndarray) and data.dtype.metadata:
         return element_named(data.dtype)
-    return element_of(pointer) if isinstance(data, HasRegion) else None
+    return element_of(pointer) if isinstance(data, (HasRegion, Address)) else None
 
 
 def _refuse_rounded_integers(data: Any, values: Any) -> None:
@@ -222,7 +275,11 @@ def _refuse_rounded_integers(data: Any, values: Any) -> None:
     is_large = np.abs(values) >= 2.0**53
     if is_large.any():
         for given in np.asarray(data, object)[is_large]:
-            if isinstance(given, (int, np.integer)) and int(given) != int(float(given)):
+            try:
+                whole = operator.index(given)
+            except TypeError:
+                continue
+            if whole != int(float(whole)):
                 raise ArgumentError(
-                    f"{brief(data)} would be float64, which rounds {given}: give a dtype"
+                    f"{brief(data)} would be {values.dtype}, which rounds {whole}: give a dtype"
                 )

@@ -177,15 +177,32 @@ def _as_double(value: Any) -> float:
         return float(value)
     if not isinstance(value, np.integer) or isinstance(value, np.timedelta64):
         value = _as_real(value, "a real number")
-    double = float(value)
+    try:
+        double = float(value)
+    except ValueError as error:  # a Decimal that signals
+        raise Mismatch(str(error)) from None
     if math.isinf(double) and value != double:
         raise OverflowError
     return double
 
 
+def _as_double_to_narrow(value: Any) -> float:
+    """Rounded to an odd last bit, so that a narrower float made from it is still the nearest."""
+    double = _as_double(value)
+    if type(value) is float or type(value) in _DOUBLES or not math.isfinite(double):
+        return double
+    if isinstance(value, (int, np.integer)) and abs(double) < 2.0**53:
+        return double
+    exact = _as_real(value, "a real number")
+    exact = int(exact) if isinstance(exact, np.integer) else exact
+    if exact == double or double / math.ulp(double) % 2:
+        return double
+    return math.nextafter(double, math.inf if exact > double else -math.inf)
+
+
 def _encode_real(value: Any, size: int, name: Any, data: bytearray, at: int) -> None:
     try:
-        put_real(data, at, size, _as_double(value))
+        put_real(data, at, size, _as_double(value) if size == 8 else _as_double_to_narrow(value))
     except OverflowError:
         raise Mismatch(f"that overflows {name}") from None
 
@@ -197,7 +214,7 @@ def _encode_bfloat16(value: Any, element: Element, data: bytearray, at: int) -> 
         return _encode_array(np.asanyarray(value), element, data, at)
     single = new_bytes(8)
     try:
-        double = _as_double(value)
+        double = _as_double_to_narrow(value)
         if math.isfinite(double):  # straight to the nearest, so that it is rounded only once
             step = max(math.frexp(double)[1], LEAST_EXPONENT) - BFLOAT16_DIGITS
             double = math.copysign(math.ldexp(round(math.ldexp(double, -step)), step), double)
@@ -226,18 +243,28 @@ def _rare_value(value: Any, element: Element) -> Any:
                 f"it takes {element.size} raw bytes, or a value of dtype {element.dtype}"
             )
         return np.frombuffer(value, element.dtype).reshape(())
-    if isinstance(value, datetime.date):
-        return np.asarray(np.datetime64(value))
-    if isinstance(value, datetime.timedelta):
-        return np.asarray(np.timedelta64(value))
+    if isinstance(value, (datetime.date, datetime.timedelta)):
+        return _as_time(value)
     if isinstance(value, (str, bytes, complex)) or small(value) != NOT_SMALL:
         return np.asarray(value)
     try:
-        return np.asarray(_as_double(value))
+        double = _as_double(value)
+        is_wide = kind in "fc" and element.size > (8 if kind == "f" else 16)
+        return np.asarray(np.longdouble(value) if is_wide and isinstance(value, int) else double)
     except OverflowError:
         raise Mismatch(f"that overflows {element.dtype}") from None
     except Mismatch:
         raise Mismatch(f"it takes a value of dtype {element.dtype}") from None
+
+
+def _as_time(value: Any) -> Any:
+    """NumPy counts microseconds: it drops a subclass's finer part, and wraps a long span."""
+    if isinstance(value, datetime.datetime) and value.utcoffset() is not None:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    time: Any = (np.timedelta64 if isinstance(value, datetime.timedelta) else np.datetime64)(value)
+    if time.item() != value:
+        raise Mismatch(f"{time.dtype} cannot hold it exactly; give a NumPy value")
+    return np.asarray(time)
 
 
 def _encode_array(values: Any, element: Element, data: bytearray, at: int) -> None:

@@ -7,6 +7,7 @@ whole place, it goes on alone with what it had, as an item of a list would. That
 
 from __future__ import annotations
 
+import itertools
 import operator
 import weakref
 from collections.abc import Iterator
@@ -22,7 +23,17 @@ from ..support.raw import address_of_bytes, copy_memory, get_word, new_bytes, sm
 from . import casting
 from .casting import Mismatch
 from .creation import converted, indexed, spread
-from .elements import BFLOAT16, OTHER, POINTER, RECORD, SEQUENCE, Element, Layout, element_of
+from .elements import (
+    BFLOAT16,
+    OTHER,
+    POINTER,
+    RECORD,
+    SEQUENCE,
+    Element,
+    Layout,
+    element_named,
+    element_of,
+)
 from .encoding import Address, Packed, Pointees, encode, encode_by_name
 from .host import read, read_element, write
 from .pointees import allocation_of, element_addresses, publish, store_of_bytes
@@ -95,6 +106,8 @@ class Part(Packed):
         _fetch(self, 0, self._element)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        if copy is False:
+            raise ArgumentError(f"NumPy can only have a copy of {brief(self)}")
         self._refresh()
         values: NDArray = _ndarray((), self._element.dtype, bytearray(self._data))
         return values if dtype is None else casting.plain(values).astype(dtype)
@@ -159,12 +172,15 @@ class StructValue(Part):
 
     def __eq__(self, other: object) -> bool:
         """Equal to anything that would be stored as the same value."""
+        if isinstance(other, HasRegion):
+            return NotImplemented
         data = new_bytes(self._element.size)
         try:
             encode(other, self._element, data, 0, {})
         except Mismatch:
             return False
-        return bool(np.asarray(self) == _ndarray((), self._element.dtype, data))
+        ours, theirs = np.asarray(self), _ndarray((), self._element.dtype, data)
+        return bool(casting.readable(ours) == casting.readable(theirs))
 
     def __repr__(self) -> str:
         seen: Any = self.__copy__()
@@ -186,6 +202,9 @@ class ArrayField(Part, NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         return bool(_frozen(self))
 
+    def __bytes__(self) -> bytes:
+        return np.asarray(self).tobytes()
+
     def __getitem__(self, key: Any) -> Any:
         part: Part = self
         place = _place_of(part._element, key)
@@ -200,13 +219,26 @@ class ArrayField(Part, NDArrayOperatorsMixin):
         return getattr(_frozen(self), name)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        given = options.get("out", ())
         arrays = [_frozen(each) if isinstance(each, ArrayField) else each for each in inputs]
-        out = options.get("out", (None,))[0]
-        if not isinstance(out, ArrayField):
-            return getattr(ufunc, method)(*arrays, **options)
-        options["out"] = (np.array(_frozen(out)),)
-        out[...] = getattr(ufunc, method)(*arrays, **options)
-        return out
+        if isinstance(options.get("where"), ArrayField):
+            options["where"] = _frozen(options["where"])
+        if method == "at" and isinstance(inputs[0], ArrayField):
+            arrays[0] = np.array(arrays[0])
+            ufunc.at(*arrays)
+            inputs[0][...] = arrays[0]
+            return None
+        if given:
+            options["out"] = tuple([_writable(each) for each in given])
+        result = getattr(ufunc, method)(*arrays, **options)
+        if not given:
+            return result
+        results = list(result) if len(given) > 1 else [result]
+        for index, out in enumerate(given):
+            if isinstance(out, ArrayField):
+                out[...] = results[index]
+                results[index] = out
+        return tuple(results) if len(given) > 1 else results[0]
 
     def __repr__(self) -> str:
         return repr(_frozen(self))
@@ -462,9 +494,10 @@ def _place_of(sequence: Element, key: Any) -> tuple[int, Element] | None:
     for given in key if type(key) is tuple else (key,):
         if element.form != SEQUENCE or isinstance(given, bool):
             return None
-        if type(given) is not int and not isinstance(given, np.integer):
+        try:
+            index = operator.index(given)
+        except TypeError:
             return None
-        index = operator.index(given)
         if not -element.count <= index < element.count:
             raise BadIndexError(f"index {index} is outside a field of {element.count} elements")
         position: int = index % element.count
@@ -484,7 +517,7 @@ def _set_items(field: Part, key: Any, value: Any) -> None:
 
 
 def _set_many(field: Part, key: Any, value: Any) -> None:
-    """Item by item, so that the others are left to whatever else is writing them."""
+    """Only the chosen items, so that the others are left to whatever else is writing them."""
     dtype = field._element.dtype
     item = element_of(dtype.base)
     offsets = np.asarray(indexed(np.arange(0, dtype.itemsize, item.size).reshape(dtype.shape), key))
@@ -492,9 +525,16 @@ def _set_many(field: Part, key: Any, value: Any) -> None:
     values = converted(value, item, pointees)
     publish(pointees)
     values = spread(value, values, offsets.shape, key).reshape(-1)
-    for index, offset in enumerate(offsets.reshape(-1).tolist()):
-        data = bytearray(values[index : index + 1].tobytes())
-        _store(field, offset, item, data, _pointed_to(item, data, pointees))
+    offsets = offsets.reshape(-1)
+    if item.form == RECORD or item.form == POINTER:
+        for index, offset in enumerate(offsets.tolist()):
+            data = bytearray(values[index : index + 1].tobytes())
+            _store(field, offset, item, data, _pointed_to(item, data, pointees))
+    elif offsets.size:
+        edges = [0, *(np.flatnonzero(np.diff(offsets) != item.size) + 1).tolist(), offsets.size]
+        for start, end in itertools.pairwise(edges):
+            data = bytearray(values[start:end].tobytes())
+            _store(field, int(offsets[start]), element_named(f"V{len(data)}"), data, {})
 
 
 def _pointed_to(element: Element, data: bytearray, known: Pointees) -> Pointees:
@@ -512,6 +552,10 @@ def _frozen(field: Any) -> Any:
     values = casting.plain(np.asarray(field))
     values.flags.writeable = False
     return values
+
+
+def _writable(out: Any) -> Any:
+    return np.array(_frozen(out)) if isinstance(out, ArrayField) else out
 
 
 def _shown(value: Any) -> str:

@@ -86,12 +86,19 @@ def checked_dtype(dtype: Any) -> DType:
         checked: DType = np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError) as error:
         raise ArgumentError(f"{brief(dtype)} is not a dtype: {error}") from None
-    if checked.hasobject or not checked.itemsize or not checked.isnative:
+    if checked.hasobject or not checked.itemsize or not is_native(checked):
         raise ArgumentError(
             f"a device cannot hold dtype {checked}: it needs plain bytes of a fixed size, in the "
             "machine's byte order"
         )
     return checked
+
+
+def is_native(dtype: DType) -> bool:
+    """NumPy's `isnative` does not look inside an array field."""
+    if dtype.base.names is None:
+        return dtype.base.isnative
+    return all(is_native(kind) for _, kind, _ in fields(dtype.base))
 
 
 def fields(dtype: DType) -> Iterator[tuple[str, DType, int]]:
