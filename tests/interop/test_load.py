@@ -162,6 +162,14 @@ def test_an_undeclared_global_may_hold_a_pointer(cubin):
     assert not q.load(cubin, SOURCE)["weigh"]._info.has_hidden_pointers
 
 
+def test_a_body_that_casts_const_away_counts_as_writing(cubin):
+    q = queue_on("sm_90")
+    casting = AXPY.replace(";", " { *(float*)x = a; }")
+    assert q.load(cubin, casting)["axpy"]._info.may_write_const
+    assert not q.load(cubin, AXPY)["axpy"]._info.may_write_const
+    assert not q.load(cubin, SOURCE)["axpy"]._info.may_write_const
+
+
 def test_a_truncated_object_never_reaches_the_driver(built):
     code, architecture = built
     q = queue_on(architecture)

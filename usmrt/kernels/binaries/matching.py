@@ -17,6 +17,7 @@ from ...compiler.compilation import Compilation, Refused
 from ...compiler.dependencies import Dependencies
 from ...compiler.names import without_arguments
 from ...compiler.parsing import Cursor, Kind, kind_of
+from ...compiler.reach import Reach
 from ...signature import Image, KernelInfo, Param, Unit
 from ...support.dtypes import same_layout
 from . import Contents
@@ -64,6 +65,8 @@ class Matching(Compilation):
         )
         symbols = {name: symbols[name] for name in variables}
         counts = Counter(reading.name for reading in readings.values())
+        reach = Reach(self._tree, self._declarations, self._layouts, set(variables))
+        sources = self._declarations.kernels | self._declarations.templates
         kernels, refused = {}, {}
         for index, (symbol, reading) in enumerate(readings.items()):
             name = reading.name
@@ -75,7 +78,15 @@ class Matching(Compilation):
             except Refused as reason:
                 refused[name] = str(reason)
             else:
-                kernels[name] = KernelInfo(name, params, True, (*variables,), has_hidden_pointers)
+                source = sources.get(without_arguments(name) or name)
+                kernels[name] = KernelInfo(
+                    name,
+                    params,
+                    True,
+                    (*variables,),
+                    has_hidden_pointers,
+                    may_write_const=source is not None and reach.of(source).drops_const,
+                )
                 symbols[name] = symbol
         return Build(Image(contents.code, symbols), kernels, (), variables, refused)
 
