@@ -43,6 +43,8 @@ class USMRTAllocator(Allocator):
     """A buffer is an array of bytes. usmrt pools them, and frees each once no work needs it."""
 
     def _alloc(self, size, options):
+        if options.external_ptr is not None:  # from Tensor.from_blob
+            return self.dev.queue.context.array_at(options.external_ptr, np.uint8, size)
         return self.dev.queue.malloc_device(size, np.uint8)
 
     def _offset(self, buf, size, offset):

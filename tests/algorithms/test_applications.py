@@ -37,10 +37,26 @@ def test_particles_notice_a_missed_row_of_cells(tmp_path):
     assert done.returncode == 1 and "FAILED: forces" in done.stdout, done.stderr
 
 
-@pytest.mark.skipif(
+needs_tinygrad = pytest.mark.skipif(
     find_spec("tinygrad") is None and os.environ.get("CI") != "true",
     reason="tinygrad is not installed: run .ci/interop",
 )
+
+
+@needs_tinygrad
+def test_tinygrad_shares_the_memory_at_an_address(tmp_path):
+    script = f"""if True:
+        import sys
+        sys.path.insert(0, {str(EXAMPLES)!r})
+        import tinygrad_device, usmrt
+        from tinygrad import Tensor
+        a = usmrt.Queue().asarray([5, 6, 7], "device", dtype="float32")
+        print(Tensor.from_blob(a.device_ptr + 4, (2,), device="USMRT").tolist())"""
+    done = run("-c", script, cwd=tmp_path)
+    assert done.stdout.strip() == "[6.0, 7.0]", done.stderr
+
+
+@needs_tinygrad
 def test_tinygrad_trains_a_network(tmp_path):
     done = run(EXAMPLES / "tinygrad_device.py", "--steps=5", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
