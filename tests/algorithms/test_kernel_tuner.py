@@ -86,6 +86,42 @@ def test_a_fortran_ordered_array_keeps_its_layout():
     assert found.tolist() == [[0, 12, 24], [31, 43, 55]]
 
 
+@pytest.mark.parametrize(
+    "view",
+    [lambda m: m[None], lambda m: m[:, None], lambda m: m[::-1], lambda m: m.repeat(2, 1)[:, ::2]],
+)
+def test_a_view_arrives_and_returns_in_its_own_order(view):
+    source = "__global__ void number(int* out) { out[threadIdx.x] += threadIdx.x; }"
+    start = view(np.arange(0, 60, 10, np.int32).reshape(2, 3))
+    [found] = run_kernel(
+        "number", source, 6, [start], {"block_size_x": 6}, device=np.int64(0), quiet=True
+    )
+    assert found.tolist() == (start + np.arange(6).reshape(start.shape)).tolist()
+
+
+def test_constant_memory_takes_only_the_numbers_that_it_is_made_of():
+    source = """__constant__ float2 pair; __constant__ char letter;
+    __global__ void get(float* out) { *out = pair.y + letter; }"""
+
+    def run(pair):
+        constants = {"pair": pair, "letter": np.uint8(5)}
+        return run_kernel(
+            "get", source, 1, [X[:1]], {"block_size_x": 1}, cmem_args=constants, quiet=True
+        )[0]
+
+    for pair in (X[1:3], X[1:3].view(np.complex64), X[1:3].view(np.uint8)):
+        assert run(pair) == 7
+    with pytest.raises(usmrt.ArgumentError, match="gives it 1 of float64"):
+        run(np.ones(1))
+
+
+def test_a_mistake_is_not_skipped_as_a_configuration():
+    with pytest.raises(usmrt.ArgumentError, match=r"broadcast array, with strides \(0, 4\)"):
+        tune_kernel("twice", TWICE, 100, [np.broadcast_to(X, (2, N))], {"block_size_x": [100]})
+    with pytest.raises(usmrt.LaunchError, match="grid"):
+        tune_kernel("twice", TWICE, 0, [X], {"block_size_x": [100]}, quiet=True)
+
+
 def test_as_hip_serves_the_rest_of_kernel_tuner_and_then_steps_aside():
     original, arguments = hip.HipFunctions, [np.zeros_like(X), X, np.int32(N)]
     with as_hip():
@@ -96,6 +132,7 @@ def test_as_hip_serves_the_rest_of_kernel_tuner_and_then_steps_aside():
     assert hip.HipFunctions is original
     assert (found[0] == 3 * X).all()
     assert (kernel(X + 1)[0] == 2 * X + 2).all()
+    assert (kernel(X.reshape(10, -1))[0] == 2 * X.reshape(10, -1)).all()
 
 
 @pytest.mark.parametrize(
@@ -106,6 +143,7 @@ def test_as_hip_serves_the_rest_of_kernel_tuner_and_then_steps_aside():
         ({"device": "abacus"}, usmrt.DeviceError, "no device matches 'abacus'"),
         ({"device": 99}, usmrt.DeviceError, ":99"),
         ({"texmem_args": {"image": X}}, usmrt.ArgumentError, "texmem_args"),
+        ({"smem_args": {"size": 16.0}}, usmrt.ArgumentError, "count of bytes, not 16.0"),
         ({"cmem_args": {"weights": np.zeros(2)}}, usmrt.ArgumentError, "gives it 2 of float64"),
         ({"cmem_args": {"weights": X}}, usmrt.ArgumentError, "holds 4 of float32"),
     ],

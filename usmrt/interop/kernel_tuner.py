@@ -85,7 +85,7 @@ class Backend(GPUBackend):  # type: ignore[misc]
         compiler_options: Sequence[str] | None = None,
         observers: Sequence[Any] | None = None,
     ) -> None:
-        if isinstance(device, int):  # counted on the default device's platform
+        if isinstance(device, (int, np.integer)):  # counted on the default device's platform
             device = f"{Device().platform}:{device}" if device else Device()
         self.queue = Queue(device, profiling=True)
         self.compiler_options = list(compiler_options or ())
@@ -139,6 +139,8 @@ class Backend(GPUBackend):  # type: ignore[misc]
         try:
             event = self.queue.launch(func, grid, threads, *gpu_args, shared=self.smem_size)
         except LaunchError as error:
+            if min(*grid, *threads) < 1:  # a mistake, which skipping would hide
+                raise
             raise LaunchError(f"{_CANNOT_LAUNCH}: {error}") from None
         assert isinstance(event, Event)  # the queue is never capturing
         self.launches[1:] = [event]
@@ -159,16 +161,20 @@ class Backend(GPUBackend):  # type: ignore[misc]
         self.queue.fill(_bytes_of(allocation)[:size], value)
 
     def memcpy_dtoh(self, dest: Any, src: Array) -> None:
-        self.queue.copy(_in_memory_order(dest), src).wait()
+        dest = _in_memory_order(dest)
+        self.queue.copy(dest, src.reshape(dest.shape)).wait()
 
     def memcpy_htod(self, dest: Array, src: Any) -> None:
-        self.queue.copy(dest, _in_memory_order(src))
+        src = _in_memory_order(src)
+        self.queue.copy(dest.reshape(src.shape), src)
 
     def copy_constant_memory_args(self, cmem_args: Mapping[str, Any]) -> None:
         for name, value in cmem_args.items():
-            variable, data = self.program.variable(name), np.ravel(value, "K")
-            is_other_number = variable.dtype.kind != "V" and variable.dtype != data.dtype
-            if is_other_number or data.nbytes > variable.nbytes:
+            variable, data = (
+                self.program.variable(name),
+                _in_memory_order(np.asarray(value)).ravel(),
+            )
+            if not _can_hold(variable.dtype, data.dtype) or data.nbytes > variable.nbytes:
                 raise ArgumentError(
                     f"{name} holds {variable.size} of {variable.dtype}, and cmem_args gives it "
                     f"{data.size} of {data.dtype}"
@@ -176,10 +182,16 @@ class Backend(GPUBackend):  # type: ignore[misc]
             self.queue.copy(_bytes_of(variable)[: data.nbytes], data.view(np.uint8))
 
     def copy_shared_memory_args(self, smem_args: Mapping[str, Any]) -> None:
-        self.smem_size = smem_args["size"]
+        size = smem_args["size"]
+        if not isinstance(size, (int, np.integer)) or size < 0:
+            raise ArgumentError(f"the size in smem_args must be a count of bytes, not {size!r}")
+        self.smem_size = int(size)
 
     def copy_texture_memory_args(self, texmem_args: Mapping[str, Any]) -> None:
         raise ArgumentError("texmem_args is not supported: usmrt has no texture references")
+
+    def set_sm_percentage(self, percentage: Any) -> None:
+        raise ArgumentError("cuda_sm_percentage is not supported: a kernel has the whole device")
 
 
 class _Timer(BenchmarkObserver):  # type: ignore[misc]
@@ -204,6 +216,28 @@ def _bytes_of(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
 
 
+def _can_hold(declared: np.dtype[Any], given: np.dtype[Any]) -> bool:
+    """Whether they are made of the same numbers. Bytes may stand for a struct, or for chars."""
+    if given.itemsize == 1 and (declared.kind == "V" or declared.itemsize == 1):
+        return True
+    numbers = _numbers_in(declared)
+    return numbers == _numbers_in(given) or any(part.kind == "V" for part in numbers)  # a union
+
+
+def _numbers_in(dtype: np.dtype[Any]) -> set[np.dtype[Any]]:
+    if dtype.names is not None:
+        return {part for name in dtype.names for part in _numbers_in(dtype[name].base)}
+    if dtype.name == "bfloat16":
+        return {np.dtype(np.uint16)}  # as usmrt shows it
+    return {np.finfo(dtype).dtype if dtype.kind == "c" else dtype}
+
+
 def _in_memory_order(array: Any) -> Any:
     """Other back ends hand a kernel a Fortran-ordered array's bytes as they lie."""
+    strides = [step for step, n in zip(array.strides, array.shape, strict=True) if n > 1]
+    if array.size and len(strides) > 1 and 0 in strides:
+        raise ArgumentError(
+            f"a broadcast array, with strides {array.strides}, has no order in memory: "
+            "use np.ascontiguousarray"
+        )
     return array.transpose(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
