@@ -78,3 +78,30 @@ def test_values_that_cannot_be_reached_leave_the_keys_alone(q, n, shape):
             with pytest.raises(usmrt.PointerError):
                 sort(q, keys, values)
     assert (keys.to_host() == x).all()
+
+
+def imported(q, x, **layout):
+    if q.device.platform != "cpu":
+        pytest.skip("only the CPU device imports ordinary host memory")
+    return usmrt.from_dlpack(np.lib.stride_tricks.as_strided(x.copy(), **layout), q)
+
+
+def test_a_read_only_array_leaves_the_other_alone(q):
+    x = X.astype("f4")
+    a, fixed = q.asarray(x), imported(q, np.tile(x, 3), writeable=False)
+    for keys, values in ((a, fixed[::3]), (a, fixed.reshape(10, 3)), (fixed[::3], a)):
+        with pytest.raises(usmrt.PointerError, match="read-only"):
+            sort(q, keys, values)
+    assert (a.to_host() == x).all()
+
+
+def test_an_output_that_overlaps_itself_is_refused(q):
+    a = q.asarray(X)
+    repeated = imported(q, X, shape=(10,), strides=(0,))
+    windows = imported(q, X, shape=(2, 5), strides=(4, 4))
+    assert int(reduce(q, repeated)) == 100
+    with pytest.raises(usmrt.ArgumentError, match=r"elements of values overlap .* strides \(0,\)"):
+        sort(q, a, repeated)
+    with pytest.raises(usmrt.ArgumentError, match="elements of out overlap"):
+        scan(q, a.reshape(2, 5), out=windows)
+    assert (a.to_host() == X).all()

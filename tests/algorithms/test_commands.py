@@ -11,6 +11,7 @@ import pytest
 
 import usmrt
 from usmrt import algorithms
+from usmrt.algorithms import staging
 
 N = 70_001
 
@@ -67,6 +68,32 @@ def test_views_are_taken_flat_in_c_order(q):
     assert (a.to_host() == x).all()
 
 
+def test_views_of_more_runs_than_a_driver_copies(q):
+    x = numbers(2 * N, "f4")
+    a, order = q.asarray(x), np.argsort(x[::-2], kind="stable")
+    algorithms.sort(q, a[::-2], a[::2])
+    x[::-2], x[::2] = x[::-2][order], x[::2][order]
+    assert (a.to_host() == x).all()
+    assert int(algorithms.reduce(q, a[::-1])) == x.sum()
+
+
+def test_a_view_of_several_axes_is_staged_and_copied_back(any_q):
+    x = numbers(30_000).reshape(3, 2000, 5)
+    a, part = any_q.asarray(x), np.s_[::-1, 1:, 1:4]
+    assert (staging.staged(any_q, a[part], ()).to_host() == x[part]).all()
+    x[part] += 1
+    staging.copy_back(any_q, a[part], any_q.asarray(x[part]))
+    assert (a.to_host() == x).all()
+
+
+def test_any_byte_but_zero_is_true(q):
+    mask = np.array([2, 0, 255, 4], "u1").view("?")
+    a = q.asarray(mask)
+    assert int(algorithms.reduce(q, a)) == 3
+    assert algorithms.scan(q, a).to_host().tolist() == [1, 1, 2, 3]
+    assert algorithms.select(q, a, "x").to_host().tolist() == [True] * 3
+
+
 def test_fields_of_one_array_sort_in_place_and_leave_the_others(q):
     x = np.zeros(3000, [("key", "f4"), ("other", "i4"), ("value", "u4")])
     x["key"], x["other"], x["value"] = numbers(3000), 7, np.arange(3000)
@@ -118,6 +145,22 @@ def test_they_return_before_they_run_and_wait_for_depends_on(q):
     done.wait()
     assert (view == np.sort(x)).all()
     assert (total[0], running[-1]) == (x.sum(), x.sum())
+
+
+def test_each_part_of_a_sort_waits_for_an_iterator_of_events(q):
+    other = usmrt.Queue(context=q.context, in_order=False)
+    keys, values = other.asarray(np.arange(8, 0, -1, dtype="f4")), other.zeros(8, "u4", "host")
+    algorithms.sort(other, keys[1::2], values[1::2]).wait()  # loading can wait for the device
+    gate, view = threading.Event(), values.numpy()
+    try:
+        filled = other.host_task(
+            lambda: gate.wait(60) and np.copyto(view, np.arange(8, dtype="u4"))
+        )
+        done = algorithms.sort(other, keys[::2], values[::2], depends_on=iter([filled]))
+    finally:
+        gate.set()
+    done.wait()
+    assert view[::2].tolist() == [6, 4, 2, 0]
 
 
 @pytest.mark.parametrize("in_order", [True, False])

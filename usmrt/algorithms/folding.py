@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import ArgumentError, Array, CompileError, Queue
-from . import elements, operands, programs
+from . import elements, operands, programs, staging
 from .elements import DType
 
 _ROWS = 4  # packs of 16 bytes that a thread loads at once
@@ -46,7 +46,7 @@ def reduce(
         raise ArgumentError(f"out must have one element, not shape {out.shape}")
     if out is not None and operands.overlap(a, out):
         raise ArgumentError("out overlaps a")
-    source, kernel = operands.readable(q, a, depends_on), fold.reduce_elements
+    source, kernel = staging.readable(q, a, depends_on), fold.reduce_elements
     if n > fold.geometry.least_chunk:
         n, _, source = fold.totals(q, source, depends_on)
         kernel = fold.reduce_totals
@@ -88,9 +88,12 @@ def scan(
         raise ArgumentError(f"out has shape {out.shape}, but a has shape {a.shape}")
     elif out is not a and operands.overlap(a, out) and not operands.is_same(a, out):
         raise ArgumentError("out overlaps a, without being the same elements")
+    elif operands.is_plain(out):
+        target = out
     else:
-        target = out if operands.is_plain(out) else q.malloc_device(out.shape, fold.result)
-    a = operands.readable(q, a, depends_on)
+        operands.require_distinct("out", out)
+        target = q.malloc_device(out.shape, fold.result)
+    a = staging.readable(q, a, depends_on)
     blocks, chunk, totals = 1, n, None
     if n > fold.geometry.least_chunk:
         blocks, chunk, totals = fold.totals(q, a, depends_on)
@@ -100,7 +103,7 @@ def scan(
         exclusive, target, depends_on=depends_on, indirect=False,
     )  # fmt: skip
     if target is not out:
-        q.copy(out, target)
+        staging.copy_back(q, out, target)
     return out
 
 

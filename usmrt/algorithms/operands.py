@@ -1,4 +1,4 @@
-"""Checking arrays, and standing in for those that a kernel cannot take."""
+"""Checking arrays."""
 
 from __future__ import annotations
 
@@ -48,15 +48,22 @@ def is_plain(array: Array) -> bool:
     return True
 
 
-def staged(q: Queue, array: Array, depends_on: Any) -> Array:
-    """A contiguous copy in device memory."""
-    copy = q.malloc_device(array.shape, array.dtype)
-    q.copy(copy, array, depends_on=depends_on)
-    return copy
+def require_distinct(name: str, array: Array) -> None:
+    """An import may be a broadcast, or windows that slide over each other."""
+    rest = _outline(array)
+    while rest.ndim and rest.size:
+        if np.shares_memory(rest[:1], rest[1:]):
+            raise ArgumentError(
+                f"the elements of {name} overlap each other: it has shape {array.shape} and "
+                f"strides {array.strides}"
+            )
+        rest = rest[0, ...]
 
 
-def readable(q: Queue, array: Array, depends_on: Any) -> Array:
-    return array if is_plain(array) else staged(q, array, depends_on)
+def require_writable(q: Queue, array: Array) -> None:
+    """An array does not say that it is read-only, but it refuses even an empty copy."""
+    nothing = array[:0]
+    q.copy(nothing, nothing)
 
 
 def is_same(first: Array, second: Array) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import Array, CompileError, DeviceError, Node, Program, Queue
-from . import elements, operands, programs
+from . import elements, operands, programs, staging
 from .elements import DType
 from .folding import scan
 
@@ -26,7 +26,7 @@ def select(q: Queue, a: Array, condition: str, *, depends_on: Any = ()) -> Array
     n, threads = a.size, geometry.threads
     blocks, chunk = geometry.split(n, threads)
     ends = q.malloc_device(blocks * threads // geometry.lanes, np.uint64)
-    source = operands.readable(q, a, depends_on)
+    source = staging.readable(q, a, depends_on)
     counted = q.launch(
         program["select_count"], blocks, threads, source, n, chunk, ends,
         depends_on=depends_on, indirect=False,

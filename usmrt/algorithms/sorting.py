@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .. import ArgumentError, Array, Kernel, Program, Queue
-from . import elements, operands, programs
+from . import elements, operands, programs, staging
 from .elements import DType
 
 _RADIX = 256
@@ -37,6 +38,8 @@ def sort(
     is_short = keys.size <= _SHORT
     if is_short and values is None and operands.is_plain(keys):
         return _sort_words(q, keys, None, 0, descending, depends_on)
+    if isinstance(depends_on, Iterator):  # several commands need it
+        depends_on = list(depends_on)
     arrays = [keys]
     if values is not None:
         operands.require_array("values", values)
@@ -50,14 +53,21 @@ def sort(
     workable = [
         array
         if operands.is_plain(array) and (is_short or not _is_across_bus(q, array))
-        else operands.staged(q, array, depends_on)
-        for array in arrays
+        else _stand_in(q, name, array, depends_on)
+        for name, array in zip(("keys", "values"), arrays, strict=False)
     ]
     done = _sort_plain(q, workable, descending, depends_on)
     for array, copy in zip(arrays, workable, strict=True):
         if copy is not array:
-            done = q.copy(array, copy, depends_on=done)
+            done = staging.copy_back(q, array, copy, done)
     return done
+
+
+def _stand_in(q: Queue, name: str, array: Array, depends_on: Any) -> Array:
+    """The array is written last, and to be refused then would part the keys from their values."""
+    operands.require_distinct(name, array)
+    operands.require_writable(q, array)
+    return staging.staged(q, array, depends_on)
 
 
 def _is_across_bus(q: Queue, array: Array) -> bool:
@@ -77,7 +87,7 @@ def _sort_plain(q: Queue, arrays: list[Array], descending: bool, depends_on: Any
         return _sort_words(q, keys, values, width, descending, depends_on)
 
     geometry, gather = programs.plan_for(q, _compile_gather, word)
-    unsorted, rows = operands.staged(q, values, depends_on), q.malloc_device(n, np.uint64)
+    unsorted, rows = _stand_in(q, "values", values, depends_on), q.malloc_device(n, np.uint64)
     blocks, chunk = geometry.split(n, geometry.threads)
     q.launch(gather["number_rows"], blocks, geometry.threads, rows, n, chunk)
     _sort_words(q, keys, rows, 8, descending, depends_on)

@@ -13,6 +13,14 @@ __device__ inline Index chunk_end(Index chunk, Index n) {
     return lesser(chunk_begin(chunk) + chunk, n);
 }
 
+// NumPy takes any byte but 0 as true. C++ knows only 1, and counts with a bool's whole byte.
+struct Flag {
+    unsigned char byte;
+    __device__ operator bool() const { return byte; }
+};
+template <class V> struct ReadAs { using Type = V; };
+template <> struct ReadAs<bool> { using Type = Flag; };
+
 #if THREADS > 1
 
 #if LANES == 64

@@ -5,6 +5,11 @@
 // neutral. The grouping follows from the length and the chunk alone, never from timing or from an
 // address, which is why floats give the same bits on every run.
 
+using Item = ReadAs<Element>::Type;
+__device__ inline const Item* items_of(const Element* in) {
+    return reinterpret_cast<const Item*>(in);
+}
+
 // What some elements combine to, if there were any.
 struct Total {
     T value;
@@ -36,7 +41,7 @@ template <class In> __device__ inline T fold_range(const In* in, Index at, Index
     return total;
 }
 
-__device__ inline void scan_range(const Element* in, Result* out, Index at, Index end, Total carry,
+__device__ inline void scan_range(const Item* in, Result* out, Index at, Index end, Total carry,
                                   bool exclusive) {
     // Short runs keep a large carry from swallowing small floats one at a time.
     constexpr Index RUN = 1024;
@@ -135,7 +140,7 @@ constexpr int SCAN_TILE = THREADS * ROWS * SCAN_PACK;
 
 // A tile is read before the barrier and written after it, so `out` may be `in`.
 template <bool WHOLE>
-__device__ inline void scan_tile(const Element* in, Result* out, Index tile, Index end,
+__device__ inline void scan_tile(const Item* in, Result* out, Index tile, Index end,
                                  Total& carry, bool exclusive, T (&warp_totals)[WARPS]) {
     constexpr int N = SCAN_PACK;
     int lane = lane_index(), warp = warp_index();
@@ -190,7 +195,7 @@ __device__ inline void scan_tile(const Element* in, Result* out, Index tile, Ind
     }
 }
 
-__device__ inline void scan_range(const Element* in, Result* out, Index at, Index end, Total carry,
+__device__ inline void scan_range(const Item* in, Result* out, Index at, Index end, Total carry,
                                   bool exclusive) {
     __shared__ T warp_totals[2][WARPS];  // used in turn, which saves a second barrier
     int turn = 0;
@@ -210,7 +215,7 @@ __device__ inline void scan_range(const Element* in, Result* out, Index at, Inde
 
 __global__ void __launch_bounds__(THREADS)
     reduce_chunks(const Element* in, Index n, Index chunk, T* totals) {
-    T total = fold_range(in, chunk_begin(chunk), chunk_end(chunk, n));
+    T total = fold_range(items_of(in), chunk_begin(chunk), chunk_end(chunk, n));
     if (threadIdx.x == 0) totals[blockIdx.x] = total;
 }
 
@@ -222,7 +227,7 @@ __device__ inline void reduce_in_block(const In* in, Index n, Total start, Resul
 
 __global__ void __launch_bounds__(THREADS)
     reduce_elements(const Element* in, Index n, T init, bool has_init, Result* out) {
-    reduce_in_block(in, n, {init, has_init}, out);
+    reduce_in_block(items_of(in), n, {init, has_init}, out);
 }
 
 __global__ void __launch_bounds__(THREADS)
@@ -235,5 +240,5 @@ __global__ void __launch_bounds__(THREADS)
                 bool exclusive, Result* out) {
     Total carry = {init, has_init};
     if (blockIdx.x) carry.append(fold_range(totals, 0, blockIdx.x));
-    scan_range(in, out, chunk_begin(chunk), chunk_end(chunk, n), carry, exclusive);
+    scan_range(items_of(in), out, chunk_begin(chunk), chunk_end(chunk, n), carry, exclusive);
 }

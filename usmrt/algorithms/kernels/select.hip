@@ -1,9 +1,12 @@
 // select. Given: Element, the type T that the condition sees, and holds(x).
 // Each warp has a share of its block's chunk, and a count of its own.
 
+using Item = ReadAs<Element>::Type;
+
 // Calls keep(element, rank) for those of the warp's elements that are selected, and counts them.
 template <class Keep>
-__device__ inline Index for_each_selected(const Element* in, Index n, Index chunk, Keep keep) {
+__device__ inline Index for_each_selected(const Element* elements, Index n, Index chunk, Keep keep) {
+    const Item* in = reinterpret_cast<const Item*>(elements);
     Index count = 0;
 #if THREADS == 1
     for (Index at = chunk_begin(chunk), end = chunk_end(chunk, n); at < end; ++at) {
@@ -14,7 +17,7 @@ __device__ inline Index for_each_selected(const Element* in, Index n, Index chun
     constexpr int UNROLLED = 8;
     Index at = chunk_begin(chunk) + warp_index() * (chunk / WARPS);
     for (Index end = lesser(at + chunk / WARPS, n); at < end; at += UNROLLED * LANES) {
-        Element items[UNROLLED];
+        Item items[UNROLLED];
 #pragma unroll
         for (int r = 0; r < UNROLLED; ++r) {
             items[r] = in[lesser(at + r * LANES + lane_index(), end - 1)];
@@ -34,15 +37,15 @@ __device__ inline Index for_each_selected(const Element* in, Index n, Index chun
 __device__ inline Index warp_in_grid() { return Index(blockIdx.x) * WARPS + threadIdx.x / LANES; }
 
 struct Discard {
-    __device__ void operator()(const Element&, Index) const {}
+    __device__ void operator()(const Item&, Index) const {}
 };
 
 // `room` also guards against a condition that answers differently the second time.
 struct Store {
     Element* out;
     Index room;
-    __device__ void operator()(const Element& item, Index rank) const {
-        if (rank < room) out[rank] = item;
+    __device__ void operator()(const Item& item, Index rank) const {
+        if (rank < room) reinterpret_cast<Item*>(out)[rank] = item;
     }
 };
 
