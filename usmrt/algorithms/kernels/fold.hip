@@ -21,6 +21,14 @@ struct Total {
 
 #if THREADS == 1
 
+// A processor's own prefetcher stops at each page. Asking for what lies past the array is harmless.
+template <int N, class In> __device__ inline void fetch_ahead(const In* in) {
+    constexpr Index LINE = 64, PAGE = 4096;
+    for (Index byte = 0; byte < N * sizeof(In); byte += LINE) {
+        __builtin_prefetch(reinterpret_cast<const void*>(Index(in) + PAGE + byte));
+    }
+}
+
 template <class In> __device__ inline T fold_range(const In* in, Index at, Index end) {
     // The compiler makes vectors of a loop over integers. For floats, it needs separate totals.
     constexpr int WIDTH = 512 / sizeof(T);
@@ -29,13 +37,18 @@ template <class In> __device__ inline T fold_range(const In* in, Index at, Index
         T totals[WIDTH];
         for (int k = 0; k < WIDTH; ++k) totals[k] = T(in[at + k]);
         for (at += WIDTH; at + WIDTH <= end; at += WIDTH) {
+            fetch_ahead<WIDTH>(in + at);
 #pragma clang loop unroll(disable) interleave_count(4)
             for (int k = 0; k < WIDTH; ++k) totals[k] = combine(totals[k], T(in[at + k]));
         }
         total = totals[0];
         for (int k = 1; k < WIDTH; ++k) total = combine(total, totals[k]);
     } else {
-        ++at;
+        constexpr int RUN = 1024 / sizeof(In);
+        for (++at; at + RUN <= end; at += RUN) {
+            fetch_ahead<RUN>(in + at);
+            for (int k = 0; k < RUN; ++k) total = combine(total, T(in[at + k]));
+        }
     }
     for (; at < end; ++at) total = combine(total, T(in[at]));
     return total;
