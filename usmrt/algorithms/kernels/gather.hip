@@ -10,8 +10,12 @@ __global__ void __launch_bounds__(THREADS) number_rows(Index* rows, Index n, Ind
 __global__ void __launch_bounds__(THREADS)
     gather_rows(const void* in, const Index* rows, Index width, Index n, Index chunk, void* out) {
     Index end = chunk_end(chunk, n);
-    for (Index at = chunk_begin(chunk) + threadIdx.x; at < end; at += THREADS) {
-        Index source = rows[at / width] * width + at % width;
-        static_cast<Word*>(out)[at] = static_cast<const Word*>(in)[source];
+    for (Index at = chunk_begin(chunk) + threadIdx.x; at < end;) {
+        Index row = at / width, source = rows[row] * width + at % width;
+        // The rest of this row needs no division.
+        for (Index stop = lesser((row + 1) * width, end); at < stop;
+             at += THREADS, source += THREADS) {
+            static_cast<Word*>(out)[at] = static_cast<const Word*>(in)[source];
+        }
     }
 }
