@@ -80,10 +80,20 @@ def test_views_of_more_runs_than_a_driver_copies(q):
 def test_a_view_of_several_axes_is_staged_and_copied_back(any_q):
     x = numbers(30_000).reshape(3, 2000, 5)
     a, part = any_q.asarray(x), np.s_[::-1, 1:, 1:4]
-    assert (staging.staged(any_q, a[part], ()).to_host() == x[part]).all()
+    assert (staging.readable(any_q, a[part], ()).to_host() == x[part]).all()
     x[part] += 1
     staging.copy_back(any_q, a[part], any_q.asarray(x[part]))
     assert (a.to_host() == x).all()
+
+
+def test_a_view_whose_memory_is_also_imported_read_only(q):
+    if q.device.platform != "cpu":
+        pytest.skip("only the CPU device imports ordinary host memory")
+    x = numbers(3000)
+    fixed, expected = np.lib.stride_tricks.as_strided(x, writeable=False), np.sort(x[::2])
+    imports = [usmrt.from_dlpack(part, q) for part in (fixed, x[::2], fixed)]
+    algorithms.sort(q, imports[1]).wait()
+    assert (x[::2] == expected).all()
 
 
 def test_any_byte_but_zero_is_true(q):

@@ -7,7 +7,7 @@ import pytest
 
 import usmrt
 from usmrt import algorithms, cli
-from usmrt.algorithms import programs
+from usmrt.algorithms import programs, staging
 
 from .samples import ALL
 
@@ -25,8 +25,10 @@ class Collected(Exception):
         lambda q: algorithms.sort(q, q.zeros(3000, "c8"), q.zeros(3000, "u4")),
         lambda q: algorithms.sort(q, q.zeros(9, "f8"), q.zeros(9, "u1")),
         lambda q: algorithms.select(q, q.zeros(9, "c16"), "abs(x) < 1"),
+        lambda q: algorithms.select(q, q.zeros(9, "?"), "x"),
+        lambda q: staging.readable(q, q.zeros((40, 50), "u4").T, ()),
     ],
-    ids=["scan", "radix sort", "merge sort", "select"],
+    ids=["scan", "radix sort", "merge sort", "select", "flags", "strided"],
 )
 def test_for_warps_of_32(command, tmp_path, monkeypatch):
     def collect(q, *parts):

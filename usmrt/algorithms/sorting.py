@@ -53,7 +53,7 @@ def sort(
     workable = [
         array
         if operands.is_plain(array) and (is_short or not _is_across_bus(q, array))
-        else _stand_in(q, name, array, depends_on)
+        else staging.stand_in(q, name, array, depends_on)
         for name, array in zip(("keys", "values"), arrays, strict=False)
     ]
     done = _sort_plain(q, workable, descending, depends_on)
@@ -61,13 +61,6 @@ def sort(
         if copy is not array:
             done = staging.copy_back(q, array, copy, done)
     return done
-
-
-def _stand_in(q: Queue, name: str, array: Array, depends_on: Any) -> Array:
-    """The array is written last, and to be refused then would part the keys from their values."""
-    operands.require_distinct(name, array)
-    operands.require_writable(q, array)
-    return staging.staged(q, array, depends_on)
 
 
 def _is_across_bus(q: Queue, array: Array) -> bool:
@@ -87,7 +80,8 @@ def _sort_plain(q: Queue, arrays: list[Array], descending: bool, depends_on: Any
         return _sort_words(q, keys, values, width, descending, depends_on)
 
     geometry, gather = programs.plan_for(q, _compile_gather, word)
-    unsorted, rows = _stand_in(q, "values", values, depends_on), q.malloc_device(n, np.uint64)
+    unsorted = staging.stand_in(q, "values", values, depends_on)
+    rows = q.malloc_device(n, np.uint64)
     blocks, chunk = geometry.split(n, geometry.threads)
     q.launch(gather["number_rows"], blocks, geometry.threads, rows, n, chunk)
     _sort_words(q, keys, rows, 8, descending, depends_on)

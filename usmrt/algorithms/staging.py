@@ -3,53 +3,85 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import Array, Program, Queue
+from .. import Array, PointerError, Program, Queue
 from . import elements, operands, programs
 
 # A driver may need a call for each run of neighbouring bytes, and q.copy refuses too many.
 _MOST_RUNS = 1024
 
 
-def staged(q: Queue, array: Array, depends_on: Any) -> Array:
-    """A contiguous copy in device memory."""
-    copy = q.malloc_device(array.shape, array.dtype)
-    _move(q, array, copy, depends_on, packs=True)
-    return copy
-
-
 def readable(q: Queue, array: Array, depends_on: Any) -> Array:
-    return array if operands.is_plain(array) else staged(q, array, depends_on)
+    """The array, or a contiguous copy in device memory."""
+    if operands.is_plain(array):
+        return array
+    return _staged(q, array, depends_on, will_write=False)
+
+
+def stand_in(q: Queue, name: str, array: Array, depends_on: Any) -> Array:
+    """A contiguous copy in device memory, of an array that will not refuse `copy_back`."""
+    operands.require_distinct(name, array)
+    operands.require_writable(q, array)
+    return _staged(q, array, depends_on, will_write=True)
 
 
 def copy_back(q: Queue, array: Array, copy: Array, depends_on: Any = ()) -> Any:
-    return _move(q, array, copy, depends_on, packs=False)
+    if span := _span_of(q, array, will_write=True):
+        return _launch(q, "unpack", span, copy, depends_on)
+    return q.copy(array, copy, depends_on=depends_on)
 
 
-def _move(q: Queue, array: Array, copy: Array, depends_on: Any, packs: bool) -> Any:
+def _staged(q: Queue, array: Array, depends_on: Any, will_write: bool) -> Array:
+    copy = q.malloc_device(array.shape, array.dtype)
+    if span := _span_of(q, array, will_write):
+        _launch(q, "pack", span, copy, depends_on)
+    else:
+        q.copy(copy, array, depends_on=depends_on)
+    return copy
+
+
+class _Span(NamedTuple):
+    """A strided array as a kernel takes it."""
+
+    memory: Array  # from its lowest byte to its highest
+    word: int
+    first: int  # this and the strides are in words
+    extents: list[int]
+    strides: list[int]
+
+
+def _span_of(q: Queue, array: Array, will_write: bool) -> _Span | None:
+    """None leaves the array to q.copy."""
     axes = _axes_of(array)
-    if not array.size or math.prod(extent for extent, _ in axes[:-1]) <= _MOST_RUNS:
-        destination, source = (copy, array) if packs else (array, copy)
-        return q.copy(destination, source, depends_on=depends_on)
-
-    (run, _), address = axes.pop(), array.device_ptr
+    run, _ = axes.pop()
+    if not array.size or math.prod(extent for extent, _ in axes) <= _MOST_RUNS:
+        return None
+    address = array.device_ptr
     word = math.gcd(8, address, run, *(stride for _, stride in axes))
     if run > word:
         axes.append((run // word, word))
     below = sum((extent - 1) * -stride for extent, stride in axes if stride < 0)
     nbytes = word + sum((extent - 1) * abs(stride) for extent, stride in axes)
-    span = q.context.array_at(address - below, np.uint8, nbytes)
-    layout = below // word, [n for n, _ in axes], [stride // word for _, stride in axes]
+    try:
+        memory = q.context.array_at(address - below, np.uint8, nbytes)
+        if will_write:
+            operands.require_writable(q, memory)
+    except PointerError:  # where imports overlap, the address may lead to another one
+        return None
+    extents, strides = [n for n, _ in axes], [stride // word for _, stride in axes]
+    return _Span(memory, word, below // word, extents, strides)
 
-    geometry, program = programs.plan_for(q, _compile, word, len(axes))
-    n = array.nbytes // word
+
+def _launch(q: Queue, kernel: str, span: _Span, copy: Array, depends_on: Any) -> Any:
+    geometry, program = programs.plan_for(q, _compile, span.word, len(span.extents))
+    n, layout = copy.nbytes // span.word, (span.first, span.extents, span.strides)
     blocks, chunk = geometry.split(n, geometry.threads)
     return q.launch(
-        program["pack" if packs else "unpack"], blocks, geometry.threads, span, layout, n, chunk,
-        copy, depends_on=depends_on, indirect=False,
+        program[kernel], blocks, geometry.threads, span.memory, layout, n, chunk, copy,
+        depends_on=depends_on, indirect=False,
     )  # fmt: skip
 
 
