@@ -134,6 +134,7 @@ class _RadixSort:
         self.program = program = programs.compiled(q, geometry, source, "keys", "radix_sort")
         self.count, self.offsets = program["sort_count"], program["sort_offsets"]
         self.scatter, self.finish = program["sort_scatter"], program["sort_finish"]
+        self.inspect = program["sort_inspect"] if geometry.threads == 1 else None
         self.progress = self.finish.params[-1].pointee
 
     def run(
@@ -149,6 +150,11 @@ class _RadixSort:
         in_chunk = q.malloc_device(_RADIX * tiles, np.uint32)
         progress = q.malloc_device(1, self.progress)
         passes = self.passes if n > 1 else 0
+        if passes and self.inspect is not None:
+            q.launch(
+                self.inspect, chunks, threads, keys, n, chunk, descending, in_chunk,
+                depends_on=depends_on, indirect=False,
+            )  # fmt: skip
         for byte in range(passes):
             q.launch(
                 self.count, chunks, threads, keys, spare_keys, n, chunk, byte, progress, counts,

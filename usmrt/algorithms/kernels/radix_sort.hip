@@ -54,11 +54,33 @@ struct Offsets {
 
 #if THREADS == 1  // a chunk is one tile
 
+// Runs before the first pass. With one tile to a chunk, `in_chunk` is free to hold its answers.
+__global__ void __launch_bounds__(THREADS)
+    sort_inspect(const Element* elements, Index n, Index chunk, bool descending,
+                 unsigned* is_in_order) {
+    constexpr Index RUN = 256;  // keys between branches
+    const Key* keys = reinterpret_cast<const Key*>(elements);
+    const Key *lesser_keys = keys + descending, *greater_keys = keys + !descending;
+    unsigned faults = 0;
+    for (Index at = chunk_begin(chunk), end = chunk_end(chunk, n - 1); at < end && !faults;) {
+        for (Index stop = lesser(at + RUN, end); at < stop; ++at) {
+            faults |= order_of(greater_keys[at]).is_below(order_of(lesser_keys[at]));
+        }
+    }
+    is_in_order[blockIdx.x] = !faults;
+}
+
 __device__ inline void count_chunk(const Key* in, Index at, Index end, Digits digits, Index* counts,
-                                   unsigned*) {
+                                   const unsigned* is_in_order) {
     // Several tables, so that a run of one digit is not a chain of loads and stores.
     constexpr int TABLES = 4;
     unsigned tables[TABLES][RADIX] = {};
+    unsigned is_sorted = 1;
+    for (unsigned block = 0; block < gridDim.x; ++block) is_sorted &= is_in_order[block];
+    if (is_sorted) {  // then count one digit for all, so that nothing moves
+        tables[0][0] = end - at;
+        at = end;
+    }
     for (; at + TABLES <= end; at += TABLES) {
         for (int t = 0; t < TABLES; ++t) ++tables[t][digits.of(in[at + t])];
     }
