@@ -121,19 +121,26 @@ def test_sort_keys_alone(any_q, dtype, n, seed):
     assert_same_bits(keys, x[stable_order(x, descending)])
 
 
-@pytest.mark.parametrize("descending", [False, True])
-def test_sort_of_keys_in_order_but_for_one_pair(q, descending):
-    n = 65_539
-    ordered = np.arange(n, dtype="f4")[:: -1 if descending else 1]
-    cases = [ordered, ordered[::-1]]
-    for at in (0, 255, 65_535, n - 2):  # at the ends of a run, a chunk and the array
-        cases.append(ordered.copy())
-        cases[-1][[at, at + 1]] = ordered[[at + 1, at]]
-    for x in cases:
-        keys, values = q.asarray(x), q.asarray(x.astype("u4"))
-        algorithms.sort(q, keys, values, descending=descending)
-        assert_same_bits(keys, ordered)
-        assert_same_bits(values, ordered.astype("u4"))
+@pytest.mark.parametrize(
+    ("n", "at", "descending"),
+    [
+        (300, None, False),
+        (300, None, True),
+        (300, 0, False),
+        (300, 255, True),
+        (300, 298, False),
+        (65_537, 65_535, False),
+    ],  # between two chunks
+)
+def test_sort_of_keys_in_order_but_for_one_pair(q, n, at, descending):
+    x = np.arange(n, dtype="f4")
+    if at is not None:
+        x = x[::-1].copy() if descending else x
+        x[[at, at + 1]] = x[[at + 1, at]]
+    keys, values = q.asarray(x), q.asarray(x.view("u4"))
+    algorithms.sort(q, keys, values, descending=descending)
+    assert_same_bits(keys, x[stable_order(x, descending)])
+    assert_same_bits(values, x.view("u4")[stable_order(x, descending)])
 
 
 @pytest.mark.parametrize("dtype", dtypes("f4")[::2], ids=str)

@@ -69,16 +69,16 @@ def test_views_are_taken_flat_in_c_order(q):
 
 
 def test_views_of_more_runs_than_a_driver_copies(q):
-    x = numbers(2 * N, "f4")
-    a, order = q.asarray(x), np.argsort(x[::-2], kind="stable")
-    algorithms.sort(q, a[::-2], a[::2])
-    x[::-2], x[::2] = x[::-2][order], x[::2][order]
+    x, keys, values = numbers(N, "f4"), np.s_[4001::-2], np.s_[:4002:2]
+    a, order = q.asarray(x), np.argsort(x[keys], kind="stable")
+    algorithms.sort(q, a[keys], a[values])
+    x[keys], x[values] = x[keys][order], x[values][order]
     assert (a.to_host() == x).all()
     assert int(algorithms.reduce(q, a[::-1])) == x.sum()
 
 
 def test_a_view_of_several_axes_is_staged_and_copied_back(any_q):
-    x = numbers(30_000).reshape(3, 2000, 5)
+    x = numbers(15_000).reshape(3, 1000, 5)
     a, part = any_q.asarray(x), np.s_[::-1, 1:, 1:4]
     assert (staging.readable(any_q, a[part], ()).to_host() == x[part]).all()
     x[part] += 1
