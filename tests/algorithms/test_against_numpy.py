@@ -121,6 +121,28 @@ def test_sort_keys_alone(any_q, dtype, n, seed):
     assert_same_bits(keys, x[stable_order(x, descending)])
 
 
+@pytest.mark.parametrize(
+    ("n", "at", "descending"),
+    [
+        (300, None, False),
+        (300, None, True),
+        (300, 0, False),
+        (300, 255, True),
+        (300, 298, False),
+        (65_537, 65_535, False),
+    ],  # between two chunks
+)
+def test_sort_of_keys_in_order_but_for_one_pair(q, n, at, descending):
+    x = np.arange(n, dtype="f4")
+    if at is not None:
+        x = x[::-1].copy() if descending else x
+        x[[at, at + 1]] = x[[at + 1, at]]
+    keys, values = q.asarray(x), q.asarray(x.view("u4"))
+    algorithms.sort(q, keys, values, descending=descending)
+    assert_same_bits(keys, x[stable_order(x, descending)])
+    assert_same_bits(values, x.view("u4")[stable_order(x, descending)])
+
+
 @pytest.mark.parametrize("dtype", dtypes("f4")[::2], ids=str)
 @any_length
 def test_select(any_q, dtype, n, seed):

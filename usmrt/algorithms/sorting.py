@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .. import ArgumentError, Array, Kernel, Program, Queue
-from . import elements, operands, programs
+from . import elements, operands, programs, staging
 from .elements import DType
 
 _RADIX = 256
@@ -37,6 +38,8 @@ def sort(
     is_short = keys.size <= _SHORT
     if is_short and values is None and operands.is_plain(keys):
         return _sort_words(q, keys, None, 0, descending, depends_on)
+    if isinstance(depends_on, Iterator):  # several commands need it
+        depends_on = list(depends_on)
     arrays = [keys]
     if values is not None:
         operands.require_array("values", values)
@@ -50,13 +53,13 @@ def sort(
     workable = [
         array
         if operands.is_plain(array) and (is_short or not _is_across_bus(q, array))
-        else operands.staged(q, array, depends_on)
-        for array in arrays
+        else staging.stand_in(q, name, array, depends_on)
+        for name, array in zip(("keys", "values"), arrays, strict=False)
     ]
     done = _sort_plain(q, workable, descending, depends_on)
     for array, copy in zip(arrays, workable, strict=True):
         if copy is not array:
-            done = q.copy(array, copy, depends_on=done)
+            done = staging.copy_back(q, array, copy, done)
     return done
 
 
@@ -77,7 +80,8 @@ def _sort_plain(q: Queue, arrays: list[Array], descending: bool, depends_on: Any
         return _sort_words(q, keys, values, width, descending, depends_on)
 
     geometry, gather = programs.plan_for(q, _compile_gather, word)
-    unsorted, rows = operands.staged(q, values, depends_on), q.malloc_device(n, np.uint64)
+    unsorted = staging.stand_in(q, "values", values, depends_on)
+    rows = q.malloc_device(n, np.uint64)
     blocks, chunk = geometry.split(n, geometry.threads)
     q.launch(gather["number_rows"], blocks, geometry.threads, rows, n, chunk)
     _sort_words(q, keys, rows, 8, descending, depends_on)
@@ -130,6 +134,7 @@ class _RadixSort:
         self.program = program = programs.compiled(q, geometry, source, "keys", "radix_sort")
         self.count, self.offsets = program["sort_count"], program["sort_offsets"]
         self.scatter, self.finish = program["sort_scatter"], program["sort_finish"]
+        self.inspect = program["sort_inspect"] if geometry.threads == 1 else None
         self.progress = self.finish.params[-1].pointee
 
     def run(
@@ -145,6 +150,11 @@ class _RadixSort:
         in_chunk = q.malloc_device(_RADIX * tiles, np.uint32)
         progress = q.malloc_device(1, self.progress)
         passes = self.passes if n > 1 else 0
+        if passes and self.inspect is not None:
+            q.launch(
+                self.inspect, chunks, threads, keys, n, chunk, descending, in_chunk,
+                depends_on=depends_on, indirect=False,
+            )  # fmt: skip
         for byte in range(passes):
             q.launch(
                 self.count, chunks, threads, keys, spare_keys, n, chunk, byte, progress, counts,
