@@ -86,6 +86,35 @@ def test_every_compiler_exports_those_too(each_toolchain, headers):
     assert len({*instance.kernels["k<int>"].variables} & instance.image.symbols.keys()) == 4
 
 
+SHADOWED = """
+enum { A = 9 };
+constexpr int B = 9;
+namespace inner { constexpr int B = 2; }
+#define C 9
+#define THROUGH C
+__device__ int by_enum() { enum { A = 1 }; static int n = A; return n++; }
+__device__ int by_using() { using inner::B; static int n = B; return n++; }
+__device__ int by_macro() {
+#undef C
+#define C 3
+    static int n = THROUGH;
+    return n++;
+}
+__device__ int by_place() {
+    static int n = __LINE__;
+    return n++;
+}
+template <class T> __global__ void unused() {}
+__global__ void k(int* p) { p[0] = by_enum(), p[1] = by_using();
+    p[2] = by_macro(), p[3] = by_place(); }
+"""
+
+
+def test_a_static_keeps_the_meaning_that_its_function_gives_it(q):
+    q.launch(q.compile(SHADOWED)["k"], 1, 1, out := q.zeros(4, np.int32))
+    assert out.to_host().tolist() == [1, 2, 3, 16]
+
+
 def test_two_spellings_name_one_instance(q):
     text = "template <class T> __global__ void k(T* out) { static T count; *out = ++count; }"
     program, out = q.compile(f"typedef int whole;\n{text}"), q.zeros(1, np.int32)

@@ -173,7 +173,8 @@ class Compilation:
         if self._tree.headers():
             joined = with_headers_in_place(self._source, statics.may_have_statics)
             declarations = Declarations(parse(joined))
-        if (source := statics.with_statics_at_file_scope(joined, declarations)) is None:
+        source = statics.with_statics_at_file_scope(joined, self.survey, declarations)
+        if source is None:
             return
         tree = parse(source)
         if len(tree.problems) <= len(self._tree.problems):

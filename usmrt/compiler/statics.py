@@ -12,7 +12,7 @@ from .declarations import CLASS_TEMPLATES, RECORDS, Declarations
 from .layouts import is_const
 from .parsing import Cursor, Kind, descendants, is_in_main_file, kind_of, marks_of
 from .source import Source
-from .text import Survey, code_of
+from .text import DIRECTIVE, WORD, Survey, code_of
 
 ORDERING_VARIABLE = "usmrt_statics"
 """Stands, when kernels are ordered, for every static variable that has no such name."""
@@ -28,6 +28,8 @@ _TEMPLATE_PARAMETERS = (
     Kind.TEMPLATE_TEMPLATE_PARAMETER,
 )
 _STATIC = re.compile(r"\b(static|__device__)\b")
+_ALIAS = re.compile(r"\busing\b[^;=]*;|\bnamespace\s+\w+\s*=")
+_PLACE_NAMES = {"__LINE__", "__COUNTER__", "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"}
 
 
 def has_statics(survey: Survey, declarations: Declarations) -> bool:
@@ -43,11 +45,13 @@ def may_have_statics(survey: Survey) -> bool:
     return _MAY_HAVE_STATICS.search(survey.code) is not None
 
 
-def with_statics_at_file_scope(source: Source, declarations: Declarations) -> Source | None:
+def with_statics_at_file_scope(
+    source: Source, survey: Survey, declarations: Declarations
+) -> Source | None:
     """`static int n;` becomes another name for a variable that is declared before its function.
 
     In a template, that is a variable template. None if there is none to move: one that a macro
-    declares, or whose declaration needs names from its function or class, stays.
+    declares, or whose declaration needs names or macros from its function or class, stays.
     Line numbers are kept.
     """
     text = source.text.encode()
@@ -56,6 +60,9 @@ def with_statics_at_file_scope(source: Source, declarations: Declarations) -> So
         start, end = statement.extent.start.offset, statement.extent.end.offset
         written, variables = text[start:end].decode(), _variables(statement)
         if not re.match(r"(static|__device__)\b", written) or code_of(written) != written:
+            continue
+        before = _start_of_statement(text, scopes[-1].extent.start.offset)
+        if _changes_meaning(written, text[before:start].decode(), survey):
             continue
         scope = f"{SCOPE}{index}"
         declared = f"__device__ {_STATIC.sub('', ' '.join(written.split()))}"
@@ -66,12 +73,25 @@ def with_statics_at_file_scope(source: Source, declarations: Declarations) -> So
             declared = f"template <{', '.join(parameters.values())}> {declared}"
             name = variables[0].spelling
             uses = f"auto& {name} = {scope}::{name}<{', '.join(parameters)}>; "
-        before = _start_of_statement(text, scopes[-1].extent.start.offset)
         edits.append((before, before, f"namespace {scope} {{ {declared} }} "))
         edits.append((start, end, uses + "\n" * written.count("\n")))
     for start, end, replacement in sorted(edits, reverse=True):
         text = text[:start] + replacement.encode() + text[end:]
     return replace(source, text=text.decode()) if edits else None
+
+
+def _changes_meaning(written: str, crossed: str, survey: Survey) -> bool:
+    """Whether a declaration could mean something else if it came before the text `crossed`."""
+    code = code_of(crossed)
+    changed = {*_PLACE_NAMES}
+    for alias in _ALIAS.findall(code):
+        changed.update(WORD.findall(alias)[-1:])
+    for directive in DIRECTIVE.finditer(code):
+        if directive["kind"] in ("define", "undef"):
+            changed.update(WORD.findall(directive["rest"])[:1])
+        elif directive["kind"] == "include":
+            changed.update(survey.macros)
+    return not changed.isdisjoint(survey.expanded(WORD.findall(written)))
 
 
 def _static_declarations(declarations: Declarations) -> Iterator[tuple[list[Cursor], Cursor]]:
@@ -121,7 +141,7 @@ def _is_state(variable: Cursor, scopes: list[Cursor]) -> bool:
     own = [variable.semantic_parent, *scopes]
     is_local = any(
         kind_of(item) not in _TEMPLATE_PARAMETERS
-        and (item.semantic_parent in own or (scopes[1:] and _is_member(item)))
+        and (_scope_of(item) in own or (scopes[1:] and _is_member(item)))
         for item in named
         if item
     )
@@ -130,10 +150,13 @@ def _is_state(variable: Cursor, scopes: list[Cursor]) -> bool:
 
 def _is_member(cursor: Cursor) -> bool:
     """Of any class, since a base's members are in scope too."""
+    return kind_of(_scope_of(cursor)) in (*RECORDS, *CLASS_TEMPLATES)
+
+
+def _scope_of(cursor: Cursor) -> Cursor:
+    """An enumerator is in the scope of its enum."""
     parent = cursor.semantic_parent
-    if kind_of(parent) == Kind.ENUM_DECL:
-        parent = parent.semantic_parent
-    return kind_of(parent) in (*RECORDS, *CLASS_TEMPLATES)
+    return parent.semantic_parent if kind_of(parent) == Kind.ENUM_DECL else parent
 
 
 def _start_of_statement(text: bytes, offset: int) -> int:

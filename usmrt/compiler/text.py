@@ -66,6 +66,15 @@ class Survey:
                 macros[name[0]] = macros.get(name[0], "") + rest[name.end() :]
         return macros
 
+    def expanded(self, words: Iterable[str]) -> set[str]:
+        """Those words, and all that macros could make of them."""
+        pending, found = list(words), set()
+        while pending:
+            if (word := pending.pop()) not in found:
+                found.add(word)
+                pending += WORD.findall(self.macros.get(word, ""))
+        return found
+
     @cached_property
     def tested(self) -> frozenset[str]:
         """The names in the conditions of #if and its like."""
