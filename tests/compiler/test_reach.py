@@ -80,3 +80,27 @@ def test_common_intrinsics_leave_no_doubt(toolchain):
         assert(x < FLT_MAX);
     }"""
     assert not build(Source.load(text), toolchain).kernels["k"].uses_atomics
+
+
+INDIRECT_SYNCS = """
+#include <cooperative_groups.h>
+__device__ void meet() { cooperative_groups::this_grid().sync(); }
+struct Base { __device__ virtual void step() {} __device__ virtual void rest() {} };
+struct Derived : Base { __device__ void step() override { meet(); } };
+struct Range { __device__ int* begin() { return meet(), nullptr; } __device__ int* end(); };
+__device__ int* Range::end() { return nullptr; }
+__device__ void idle() {}
+__global__ void choose(void (**chosen)()) { *chosen = CHOSEN; }
+__global__ void by_pointer(void (**chosen)()) { (*chosen)(); }
+__global__ void by_virtual(Base* object) { object->step(); }
+__global__ void by_another_virtual(Base* object) { object->rest(); }
+__global__ void by_range(int* out) { for (int item : Range()) *out = item; }
+"""
+
+
+@pytest.mark.parametrize(("chosen", "also"), [("meet", {"by_pointer"}), ("idle", set())])
+def test_a_grid_sync_is_found_behind_an_indirect_call(toolchain_for, chosen, also):
+    source = Source.load(INDIRECT_SYNCS, [f"-DCHOSEN={chosen}"])
+    kernels = build(source, toolchain_for("sm_90")).kernels
+    syncing = {name for name, kernel in kernels.items() if kernel.syncs_grid}
+    assert syncing - {"choose"} == {"by_virtual", "by_range", *also}

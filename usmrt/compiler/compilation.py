@@ -219,6 +219,9 @@ class Compilation:
         variables = dict(self._variables())
         reach = Reach(self._tree, self._declarations, self._layouts, set(variables))
         effects = {name: reach.of(cursor) for name, cursor in cursors.items()}
+        if not self.survey.words.isdisjoint(("this_grid", "grid_group")):
+            for one in effects.values():
+                one.syncs_grid = one.syncs_grid or reach.may_sync_grid_indirectly(one)
         if self._tree.problems and _GRID_SYNC.search(self.survey.code):
             for one in effects.values():
                 one.syncs_grid |= one.is_in_doubt

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from clang.cindex import StorageClass, TypeKind
 
@@ -20,6 +22,7 @@ from .parsing import (
     is_primitive,
     kind_of,
     marks_of,
+    template_of,
 )
 from .statics import SCOPE
 
@@ -47,6 +50,7 @@ _SELECTIONS = (
 )
 # In an instance's name: a type that only this parser knows by that name, or one inside a function.
 _UNSPELLABLE = re.compile(rf"(?!{SCOPE})usmrt|[{{$']|\)( const)?::")
+_RANGE_FOR_CALLS = ("begin", "end", "operator++", "operator*", "operator!=")
 _RUN_IMPLICITLY = (Kind.CONSTRUCTOR, Kind.DESTRUCTOR, Kind.FIELD_DECL, Kind.CXX_BASE_SPECIFIER)
 
 
@@ -60,6 +64,8 @@ class Effects:
     variables: set[str] = field(default_factory=set)
     instances: dict[str, Cursor] = field(default_factory=dict)  # of variable templates
     statics: dict[str, bool] = field(default_factory=dict)  # others -> whether it may write them
+    calls_pointer: bool = False
+    open_calls: set[str] = field(default_factory=set)  # names that several functions could answer
     uses: list[Cursor] = field(default_factory=list)  # the declarations that it leads to
 
 
@@ -68,6 +74,7 @@ class Reach:
         self, tree: Tree, declarations: Declarations, layouts: Layouts, exported: set[str]
     ) -> None:
         self._tree = tree
+        self._declarations = declarations
         self._layouts = layouts
         self._exported = exported
         self._direct: dict[tuple[str, int], Effects] = {}
@@ -85,6 +92,40 @@ class Reach:
         effects = Effects()
         self._note(cursor, effects)
         return self._follow(effects)
+
+    def may_sync_grid_indirectly(self, effects: Effects) -> bool:
+        """Through a call whose target only the running kernel knows, such as a virtual one."""
+        if not (effects.calls_pointer or effects.open_calls):
+            return False
+        functions = [
+            item for item in self._declarations.functions if "global" not in marks_of(item)
+        ]
+        calls_pointer, names = effects.calls_pointer, set(effects.open_calls)
+        while targets := [
+            item
+            for item in functions
+            if _called_as(item) in names or (calls_pointer and item.get_usr() in self._pointed_to)
+        ]:
+            reached = self._follow(Effects(uses=list(targets)))
+            if reached.syncs_grid:
+                return True
+            calls_pointer |= reached.calls_pointer
+            names |= reached.open_calls
+            functions = [item for item in functions if item not in targets]
+        return False
+
+    @cached_property
+    def _pointed_to(self) -> set[str]:
+        """The functions that the source names more often than it calls them."""
+        named: Counter[str] = Counter()
+        for declaration in self._tree.declarations:
+            for cursor in () if is_builtin(declaration) else descendants(declaration):
+                kind = kind_of(cursor)
+                target = cursor.referenced if kind in _REFERENCES else None
+                if target is not None and kind_of(target) in FUNCTIONS:
+                    usr = (template_of(target) or target).get_usr()
+                    named[usr] += -1 if kind == Kind.CALL_EXPR else 1
+        return set(+named)
 
     def _follow(self, total: Effects) -> Effects:
         total.is_in_doubt |= self._has_broken_declarations
@@ -104,6 +145,8 @@ class Reach:
             total.has_hidden_pointer |= effects.has_hidden_pointer
             total.syncs_grid |= effects.syncs_grid
             total.drops_const |= effects.drops_const
+            total.calls_pointer |= effects.calls_pointer
+            total.open_calls |= effects.open_calls
             total.variables |= effects.variables
             total.instances |= effects.instances
             for static, is_written in effects.statics.items():
@@ -130,8 +173,13 @@ class Reach:
         kind = kind_of(cursor)
         if kind in _REFERENCES:
             self._note_reference(cursor, effects)
-        elif kind in _UNREADABLE or (kind == Kind.CXX_FOR_RANGE_STMT and _calls_begin(cursor)):
+        elif kind in _UNREADABLE:
             effects.is_in_doubt = True
+            if kind == Kind.CXX_DELETE_EXPR:
+                effects.open_calls.add("~")
+        elif kind == Kind.CXX_FOR_RANGE_STMT and _calls_begin(cursor):
+            effects.is_in_doubt = True
+            effects.open_calls.update(_RANGE_FOR_CALLS)
         if kind in _HOLD_OBJECTS:
             effects.uses += _implicit_code(cursor.type)
 
@@ -144,6 +192,7 @@ class Reach:
             operands = [item for item in cursor.get_children() if kind_of(item).is_expression()]
             is_construction = target is None and not operands
             effects.is_in_doubt |= not is_construction  # else through a pointer
+            effects.calls_pointer |= not is_construction
         elif kind in (Kind.VAR_DECL, Kind.UNEXPOSED_DECL) and _is_static(target):
             self._note_static(target, effects)
 
@@ -217,6 +266,13 @@ def _makes_value(cast: Cursor) -> bool:
     return kind_of([*cast.get_children()][-1]) in (Kind.UNEXPOSED_EXPR, Kind.CALL_EXPR)
 
 
+def _called_as(function: Cursor) -> str:
+    name: str = function.spelling
+    if kind_of(function) == Kind.DESTRUCTOR:
+        return "~"
+    return f"virtual {name}" if function.is_virtual_method() else name
+
+
 def _note_function(function: Cursor, effects: Effects) -> None:
     name = function.spelling
     definition = function.get_definition()
@@ -225,6 +281,7 @@ def _note_function(function: Cursor, effects: Effects) -> None:
         effects.uses_atomics |= "atomic" in name.lower() or name.startswith("__sync_")
     elif function.is_virtual_method():
         effects.is_in_doubt = True
+        effects.open_calls.add(_called_as(function))
     elif definition is None and not function.is_default_method():
         effects.is_in_doubt |= not function.spelling.startswith("usmrt_")  # ours, for `decltype`
     if definition is not None and not is_primitive(definition):
