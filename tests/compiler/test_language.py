@@ -214,6 +214,43 @@ def test_a_header_of_kernels_may_include_the_hosts_headers(each_toolchain, tmp_p
     assert build(Source.load(path), each_toolchain).kernels["k"].params[0].dtype.names == ("n",)
 
 
+MIXED_PROGRAM = """
+#include <chrono>
+#include <iostream>
+#include <vector>
+#include <cusparse.h>
+using std::vector; using std::size_t;
+using Clock = std::chrono::steady_clock;
+namespace time_units = std::chrono;
+class Buffer {
+  public: Buffer(int n) { cudaMalloc(&items, n); }
+    void load(const std::vector<float>& from);
+    ~Buffer() = default;
+    __device__ float& operator[](size_t i) const { return items[i]; }
+    float* items;
+};
+void Buffer::load(const std::vector<float>& from) { std::cout << from.size(); }
+std::ostream& operator<<(std::ostream& to, const Buffer& buffer) { return to << buffer.items; }
+std::vector<float> data;
+void clear(float* to) { cudaMemset(to, 0, 4); }
+float twice(float x) {
+#ifdef VERBOSE
+    std::cout << x;
+#endif
+    return 2 * x;
+}
+__global__ void k(Buffer data, bool clear) { data[0] = clear ? 0 : twice(data[0]); }
+"""
+
+
+def test_host_code_may_share_names_and_classes_with_kernels(toolchain_for):
+    """NVRTC has none of the host's library, so it shows all that stays."""
+    kernel = compiled(toolchain_for("sm_90"), MIXED_PROGRAM).kernels["k"]
+    assert kernel.params[0].dtype.names == ("items",)
+    helper = "float draw() { return rand() / float(RAND_MAX); }\n"
+    assert compiled(toolchain_for("sm_90"), helper + KERNEL).kernels
+
+
 def test_host_code_is_left_out_and_lines_are_kept(each_toolchain, tmp_path):
     (tmp_path / "helpers.h").write_text(HELPERS)
     (path := tmp_path / "app.cu").write_text(HOST_PROGRAM)

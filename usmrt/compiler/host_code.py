@@ -17,20 +17,33 @@ from .text import DIRECTIVE, WORD, Survey, blank, code_of
 HOST_API = (
     r"(?:cuda|hip)(?:Launch|Malloc|Free|Mem[a-z]|Stream|Event|Device|Error|Get|Set|Success|Host)\w*"
 )
-_SIGN = re.compile(rf"<<<|\bint\s+main\s*\(|\b{HOST_API}|\b(nccl|cublas|cudnn|cufft)[A-Z]")
+_SIGN = re.compile(
+    rf"<<<|\bint\s+main\s*\(|\b{HOST_API}|\b(nccl|cublas|cudnn|cufft|cusparse|cusolver)[A-Z]"
+    r"|\b(RAND_MAX|fprintf|fopen)\b"
+)
+# What no device code can have.
+_ONLY_HOSTS = re.compile(
+    rf"<<<|\b(?={HOST_API})\w+\s*\(|\b(cout|cerr)\s*<<|\b[io]stream\s*&"
+    r"|\bstd\s*::\s*(vector|string|chrono|[iof]+stream)\b"
+)
 _DEVICE_WORDS = {"__global__", "__device__", "__constant__", "__shared__", "__managed__"}
 _ALWAYS_KEPT = {"operator", "static_assert", "namespace", "using", "enum", "constexpr"}
+_CLASS_WORDS = {"struct", "class", "union"}
 _HOST_HEADER = re.compile(
     r"(io|f|s|i|o)stream|iomanip|string|vector|(unordered_)?(map|set)|chrono|random|numeric|memory"
     r"|thread|stdexcept|(unistd|omp|mpi|nccl|getopt|cuda_profiler_api|cudnn\w*|cufft)\.h"
     r"|(sys|arpa|netinet|nvtx3)/.*|thrust/(host|device)_vector\.h|(dirent|fcntl|glob|pthread)\.h"
     r"|filesystem|mutex|list|deque|queue|exception|(ctype|errno|signal|stdarg)\.h|cctype|cstdarg"
+    r"|bitset|regex|future|condition_variable|stack|(cusparse|cusolver|nvml|nvToolsExt)\w*\.h"
 )
 _MAY_BE_HOSTS = re.compile(rf"{_SIGN.pattern}|\(|\b(std|thrust)\s*::|\b(FILE|MPI_\w+|glob_t)\b")
 _PUNCTUATION = re.compile(r"[{}();]")
 _OPENS_SCOPE = re.compile(r"\s*(extern|(inline\s+)?namespace\b[\w\s:]*)\s*")
 _TEMPLATE_HEAD = re.compile(r"\btemplate\s*<(?:[^<>]|<[^<>]*>)*>")
 _ATTRIBUTE = re.compile(r"\b(alignas|__align__|__attribute__)\s*\((?:[^()]|\([^()]*\))*\)")
+_ALIAS = re.compile(r"\s*(?:(?:using|namespace)\s+(\w+)\s*=.*|using\s+std\s*::\s*(\w+)\s*;)", re.S)
+_ACCESS = re.compile(r"(\s*(public|protected|private)\s*:)*")
+_METHOD_DECLARATION = re.compile(r"(?![^(]*(=|decltype))(?:[^<(]|<[^<>]*>)*\((?!\s*[*&])")
 _TYPEDEF_NAME = re.compile(r"(\w+)\s*;\Z")
 _DECLARED = re.compile(r"(\w+)\s*(?:<[^<>]*>\s*)?(?:[(=\[;{,]|(?<!:):(?!:))")
 
@@ -52,9 +65,16 @@ def without_host_code(source: Source, survey: Survey) -> Source | None:
     statements = DIRECTIVE.sub(lambda directive: blank(directive[0]), code)
     macros = {name: frozenset(WORD.findall(body)) for name, body in survey.macros.items()}
     marks = _DEVICE_WORDS | {name for name, words in macros.items() if words & _DEVICE_WORDS}
-    declarations = list(_declarations(statements, marks | _ALWAYS_KEPT))
+    letters, kept = list(text), list(statements)
+    for start, end in _certainly_hosts(statements, code, marks, 0, len(code)):
+        letters[start:end] = kept[start:end] = blank(code[start:end])
+    code = code_of("".join(letters))
+    statements = "".join(kept)
+    spans = list(_spans(statements, 0, len(code)))
+    declarations = [_declaration(statements, *span, marks | _ALWAYS_KEPT) for span in spans]
+    rest = statements[spans[-1][1] if spans else 0 :]
+    declarations.append(_Declaration(0, 0, "", frozenset(WORD.findall(rest))))
     needed = _needed(declarations, macros)
-    letters = list(text)
     for item in declarations:
         if item.name and (item.is_hosts or item.name not in needed):
             _blank_all_but_directives(letters, code, item)
@@ -66,10 +86,39 @@ def _has_host_code(survey: Survey) -> bool:
     return bool(_SIGN.search(survey.code)) or any(map(_HOST_HEADER.fullmatch, survey.includes))
 
 
-def _declarations(code: str, kept_words: set[str]) -> Iterator[_Declaration]:
-    start = depth = 0
+def _certainly_hosts(
+    statements: str, code: str, marks: set[str], first: int, last: int, in_class: bool = False
+) -> Iterator[tuple[int, int]]:
+    """Functions, methods and globals that go even if device code has their names for something."""
+    for start, end in _spans(statements, first, last):
+        text = statements[start:end]
+        if not _ONLY_HOSTS.search(text):
+            continue
+        head = _plain(text.partition("{")[0])
+        words = set(WORD.findall(head))
+        if words & _CLASS_WORDS and "(" not in head and "{" in text:
+            body = (start + text.index("{") + 1, start + text.rindex("}"))
+            yield from _certainly_hosts(statements, code, marks, *body, in_class=True)
+        # A field, or a virtual function, is part of its class's layout.
+        elif (not in_class or ("(" in head and _is_plain_method(text, head))) and not (
+            marks.intersection(WORD.findall(text))
+            or "#" in code[end - len(text.lstrip()) : end]  # the host's part may be left out
+            or (not in_class and re.match(r"\s*\w+\s*\(", text))  # a macro's
+        ):
+            labels = _ACCESS.match(text)
+            yield end - len(text[labels.end() if labels else 0 :].lstrip()), end
+
+
+def _is_plain_method(text: str, head: str) -> bool:
+    is_virtual = re.search(r"\b(virtual|override|final)\b", head)
+    return not is_virtual and (text.endswith("}") or _METHOD_DECLARATION.match(head) is not None)
+
+
+def _spans(code: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Of each declaration."""
+    depth = 0
     is_function = False
-    for mark in _PUNCTUATION.finditer(code):
+    for mark in _PUNCTUATION.finditer(code, start, end):
         if depth == 0 and mark[0] == "{":
             if _OPENS_SCOPE.fullmatch(code, start, mark.start()):
                 start = mark.end()
@@ -81,20 +130,19 @@ def _declarations(code: str, kept_words: set[str]) -> Iterator[_Declaration]:
             continue
         depth += (mark[0] in "{(") - (mark[0] in "})")
         if depth == 0 and (mark[0] == ";" or (mark[0] == "}" and is_function)):
-            yield _declaration(code, start, mark.end(), kept_words)
+            yield start, mark.end()
             start, is_function = mark.end(), False
-    yield _Declaration(start, len(code), "", frozenset(WORD.findall(code, start)))
 
 
 def _declaration(code: str, start: int, end: int, kept_words: set[str]) -> _Declaration:
     text = _plain(code[start:end])
     words = frozenset(WORD.findall(code, start, end))
+    if (alias := _ALIAS.fullmatch(text)) and "std" in words:
+        return _Declaration(start, end, alias[1] or alias[2], words)
     head = frozenset(WORD.findall(text.partition("{")[0]))
     name = (_TYPEDEF_NAME if "typedef" in head else _DECLARED).search(text)
     # Only the host may name it, as in `Program.struct`.
-    is_plain_type = head & {"struct", "class", "union", "typedef"} and not _MAY_BE_HOSTS.search(
-        text
-    )
+    is_plain_type = head & {*_CLASS_WORDS, "typedef"} and not _MAY_BE_HOSTS.search(text)
     # A declaration that starts with a call is a macro's, and could be anything.
     is_kept = (
         re.match(r"\s*\w+\s*\(", text)

@@ -32,7 +32,8 @@ _FEATURES = {
         r'|(?<=instance of constructor ")(u?(char|short|int|long)+|float|double)[1-4]'
     ),
     "host code": (
-        rf"{HOST_API}|(hip|cuda)(PitchedPtr|Extent)|(io|f|s)stream|vector(?=[\"'])|cublas\w+"
+        rf"{HOST_API}|(hip|cuda)(PitchedPtr|Extent)|(io|f|s|i|o)stream|cublas\w+"
+        r"|(vector|string|chrono|cout|cerr|endl|rand|fprintf|fopen)(?=[\"'])"
     ),
     "a part of a vendor's library that is not in the language": (
         r"(thrust|cub|hipcub|rocprim|cuda)/[\w./]+|(hip|cu)rand\w*"
