@@ -237,6 +237,7 @@ def test_commands_on_an_image_are_ordered_across_queues_and_in_graphs(q, new_que
         ((4,), "i4", {"filter": "linear"}, "int32"),
         ((4,), "f4", {"filter": "cubic"}, "cubic"),
         ((4,), "f4", {"address": "wrap"}, "normalized"),
+        ((4,), "f4", {"channels": True}, "channels"),
     ],
 )
 def test_a_bad_format_is_refused(q, shape, dtype, options, cause):
@@ -249,6 +250,8 @@ def test_a_bad_layer_size_or_argument_is_refused(q, program):
     image = q.image(np.zeros((2, 3, 4), np.float32), layered=True)
     with pytest.raises(IndexError):
         image[2]
+    with pytest.raises(usmrt.ArgumentError, match="image"):
+        q.launch(program["edges"], 1, 1, image[True], q.zeros(4, np.float32))
     for wrong in (np.zeros((3, 4), np.float16), np.zeros((4, 3), np.float32)):
         with pytest.raises(usmrt.ArgumentError):
             q.copy(image[0], wrong)

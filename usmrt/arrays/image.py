@@ -55,7 +55,7 @@ class Image(Array):
 
     def __getitem__(self, key: Any) -> Any:
         part = super().__getitem__(key)
-        is_layer = self._is_layered and isinstance(key, int | np.integer)
+        is_layer = self._is_layered and _is_integer(key)
         return Image(region_of(part), False) if is_layer else part
 
     def __repr__(self) -> str:
@@ -120,6 +120,10 @@ def new_image(
     return image
 
 
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
 def _switch(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ArgumentError(f"{name} must be True or False, not {brief(value)}")
@@ -140,7 +144,7 @@ def _checked_pixels(data: Any) -> NDArray:
 
 def _extents(pixels: NDArray, layered: bool, channels: Any) -> tuple[int, int, int]:
     """Planes, which are layers or the z axis, then height and width."""
-    if not isinstance(channels, int | np.integer) or channels not in (1, 2, 4):
+    if not _is_integer(channels) or channels not in (1, 2, 4):
         raise ArgumentError(f"an image has 1, 2 or 4 channels, not {brief(channels)}")
     shape = pixels.shape
     if channels > 1 and shape[-1:] != (channels,):
