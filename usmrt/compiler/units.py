@@ -20,7 +20,11 @@ from .text import Survey, literal
 _REDEFINED_TYPE = re.compile(
     r"u?int(8|16|32|64|ptr|max)_t|(s?size|ptrdiff)_t|u(char|short|int|long)|half2?"
 )
-_NARROW_MASK = "usmrt: this mask is for warps of 32"  # language/amd/usmrt/warp.h says it
+# Complaints on which the source is compiled again, and the option that answers each.
+_REMEDIES = {
+    "usmrt: this mask is for warps of 32": "-DUSMRT_WARPS_OF_32",  # see amd/usmrt/warp.h
+    "more than one instance of overloaded function": "-DUSMRT_PROMOTIONS",  # NVRTC's words
+}
 
 # Macros that tell platforms apart. A toolchain that does not state one does not define it.
 _STATED_MACRO = re.compile(
@@ -55,8 +59,9 @@ class Units:
             except CompileTimeout:
                 raise
             except CompileError as error:
-                if _NARROW_MASK in error.log and not self._extra_options:
-                    self._extra_options = ("-DUSMRT_WARPS_OF_32",)
+                remedies = [option for sign, option in _REMEDIES.items() if sign in error.log]
+                if untried := [item for item in remedies if item not in self._extra_options]:
+                    self._extra_options += tuple(untried)
                 elif not self._own_types and any(name in error.log for name in own_types):
                     self._own_types = own_types
                 else:

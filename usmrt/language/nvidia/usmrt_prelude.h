@@ -5,6 +5,10 @@
 #include <usmrt/c_library.h>
 #include <usmrt_common/hip_macros.h>
 
+#ifdef USMRT_PROMOTIONS
+#include <usmrt/promotions.h>
+#endif
+
 #ifndef offsetof
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
 #endif

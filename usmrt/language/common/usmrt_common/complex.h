@@ -74,7 +74,21 @@ USMRT_OF_COMPLEX T arg(const USMRT_Z& z) { return ::atan2(z.imag(), z.real()); }
 USMRT_OF_COMPLEX T norm(const USMRT_Z& z) { return z.real() * z.real() + z.imag() * z.imag(); }
 USMRT_OF_COMPLEX USMRT_Z conj(const USMRT_Z& z) { return {z.real(), -z.imag()}; }
 USMRT_OF_COMPLEX USMRT_Z times_i(const USMRT_Z& z) { return {-z.imag(), z.real()}; }
-USMRT_OF_COMPLEX USMRT_Z log(const USMRT_Z& z) { return {T(::log(abs(z))), arg(z)}; }
+
+// A power of 2 whose square brings z away from where abs(z) would overflow or lose digits.
+USMRT_OF_COMPLEX T root_of_scale(const USMRT_Z& z) {
+    T larger = ::fmax(::fabs(z.real()), ::fabs(z.imag()));
+    return larger > T(0x1p100f) ? 0.5f : larger < T(0x1p-100f) ? 0x1p32f : 1;
+}
+
+USMRT_OF_COMPLEX USMRT_Z log(const USMRT_Z& z) {
+    T scale = root_of_scale(z), radius = abs(z * (scale * scale));
+    if (scale != 1) return {T(::log(radius) - 2 * ::log(scale)), arg(z)};
+    if (radius < T(0.75f) || radius > T(1.5f)) return {T(::log(radius)), arg(z)};
+    T x = ::fabs(z.real()), y = ::fabs(z.imag());  // a rounded radius would lose the digits near 1
+    T larger = x < y ? y : x, smaller = x < y ? x : y;
+    return {T(::log1p((larger - 1) * (larger + 1) + smaller * smaller) / 2), arg(z)};
+}
 USMRT_OF_COMPLEX USMRT_Z log10(const USMRT_Z& z) { return log(z) / T(2.302585092994045684); }
 
 USMRT_OF_COMPLEX USMRT_Z exp(const USMRT_Z& z) {
@@ -84,7 +98,9 @@ USMRT_OF_COMPLEX USMRT_Z exp(const USMRT_Z& z) {
 }
 
 USMRT_OF_COMPLEX USMRT_Z sqrt(const USMRT_Z& z) {
-    T larger = ::sqrt(abs(z) / 2 + ::fabs(z.real()) / 2);
+    T scale = root_of_scale(z);
+    USMRT_Z scaled = z * (scale * scale);
+    T larger = ::sqrt(abs(scaled) / 2 + ::fabs(scaled.real()) / 2) / scale;
     T smaller = larger == 0 ? 0 : ::fabs(z.imag()) / (2 * larger);
     return {z.real() < 0 ? smaller : larger, T(::copysign(z.real() < 0 ? larger : smaller, z.imag()))};
 }

@@ -257,13 +257,29 @@ USMRT_FUNCTION coalesced_group tiled_partition(const coalesced_group& parent, un
     return coalesced_group(parent.usmrt_tile(size), parent.thread_rank() / size,
                            (parent.size() + size - 1) / size);
 }
+// The parts are numbered in the order of their first lanes.
 template <class Group, class Label>
 USMRT_FUNCTION coalesced_group labeled_partition(const Group& parent, Label label) {
-    return coalesced_group(usmrt_lanes::Mask(__match_any_sync(parent.usmrt_mask(), label)));
+    usmrt_lanes::Mask all = parent.usmrt_mask(), own = __match_any_sync(all, label);
+    coalesced_group part(own);
+    usmrt_lanes::Mask firsts = __ballot_sync(all, part.thread_rank() == 0) & all;
+    return coalesced_group(part, __popcll(firsts & ((own & -own) - 1)), __popcll(firsts));
 }
+template <class Group, class T>
+USMRT_FUNCTION coalesced_group labeled_partition(const Group& parent, T* label) {
+    return labeled_partition(parent, (unsigned long long)label);
+}
+// If there are two parts, the false one is first.
 template <class Group>
 USMRT_FUNCTION coalesced_group binary_partition(const Group& parent, bool side) {
-    return labeled_partition(parent, int(side));
+    usmrt_lanes::Mask all = parent.usmrt_mask(), chosen = __ballot_sync(all, side) & all;
+    coalesced_group part(side ? chosen : all ^ chosen);
+    bool is_split = chosen && chosen != all;
+    return coalesced_group(part, is_split && side, 1 + is_split);
+}
+template <class Group>
+USMRT_FUNCTION coalesced_group labeled_partition(const Group& parent, bool label) {
+    return binary_partition(parent, label);
 }
 
 template <class Group> USMRT_FUNCTION void sync(const Group& group) { group.sync(); }
