@@ -173,7 +173,8 @@ class Compilation:
         if self._tree.headers():
             joined = with_headers_in_place(self._source, statics.may_have_statics)
             declarations = Declarations(parse(joined))
-        if (source := statics.with_statics_at_file_scope(joined, declarations)) is None:
+        source = statics.with_statics_at_file_scope(joined, self.survey, declarations)
+        if source is None:
             return
         tree = parse(source)
         if len(tree.problems) <= len(self._tree.problems):
@@ -218,6 +219,9 @@ class Compilation:
         variables = dict(self._variables())
         reach = Reach(self._tree, self._declarations, self._layouts, set(variables))
         effects = {name: reach.of(cursor) for name, cursor in cursors.items()}
+        if not self.survey.words.isdisjoint(("this_grid", "grid_group")):
+            for one in effects.values():
+                one.syncs_grid = one.syncs_grid or reach.may_sync_grid_indirectly(one)
         if self._tree.problems and _GRID_SYNC.search(self.survey.code):
             for one in effects.values():
                 one.syncs_grid |= one.is_in_doubt
