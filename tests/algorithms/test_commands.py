@@ -122,6 +122,11 @@ def test_rows_and_records_move_with_their_keys(q, n):
         assert (values.to_host() == y[np.argsort(x, kind="stable")]).all()
 
 
+def test_a_record_may_have_a_complex_field(q):
+    x = np.array([(1 + 2j, 1), (3j, 0), (4 - 5j, 2)], np.dtype([("z", "c8"), ("k", "i4")], True))
+    assert algorithms.select(q, q.asarray(x), "x.k > 0").to_host().tolist() == x[::2].tolist()
+
+
 def test_an_out_of_order_queue_orders_them_by_their_bytes(q):
     other = usmrt.Queue(context=q.context, in_order=False)
     x, a = numbers(), other.malloc_device(N, "i4")

@@ -136,6 +136,9 @@ def same_layout(first: DType, second: DType) -> bool:
     if first.itemsize != second.itemsize or first.shape != second.shape:
         return False
     first, second = first.base, second.base
+    for number, pair in ((first, second), (second, first)):
+        if number.kind == "c" and pair.names is not None:
+            return complex_parts(pair) == pair.names and pair[0].itemsize * 2 == number.itemsize
     if first.names is None or second.names is None:
         return bool(first == second) or (is_bfloat16(first) and is_bfloat16(second))
     if len(first.names) != len(second.names) or misplaced_field(first.names, second.names):
