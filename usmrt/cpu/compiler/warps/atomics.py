@@ -114,6 +114,10 @@ def _adds_that_can_wait(flow: Flow, used: set[str]) -> list[Instruction]:
         return []
     if any(item.op in ("fence", "call") for item in flow.function):
         return []
+    if any(item.op in ("shared", "local") for item in flow.function) and not all(
+        origins(flow, add.operands[0]) <= {"argument", "constant"} for add in adds
+    ):
+        return []  # a target may be the block's own memory after all
     blocks = flow.function.blocks
     later = flow.reached_from(label for add in adds for label in blocks[add.block][-1].labels)
     following = {item for label in later for item in blocks[label]}
