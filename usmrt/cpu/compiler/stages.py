@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from . import hooks, primitives
+from . import hooks, loops, primitives
 from .callees import Callees
 from .generation import body_symbol, function_symbol, kernel_symbol, thread_symbol
 from .ir.module import SYMBOL, Module
@@ -24,7 +24,9 @@ _PRIVATE_VARIABLE = re.compile(
 _ATTACHMENT = re.compile(r",? ![\w.]+ !\d+")
 _LOOP_HINTS = re.compile(r", !llvm\.loop !\d+")
 _SCOPE_DECLARATION = re.compile(r"^.*call void @llvm\.experimental\.noalias.*\n", re.MULTILINE)
+_ORDERS = re.compile(r" (?:acquire|release|acq_rel|seq_cst)\b")
 _EFFECTS = re.compile(r"\bmemory\([^)]*\)|\bspeculatable\b")
+_OWN_NAMESPACE = "@_ZN5usmrt"  # its loops are the same in every lane
 
 # Before any __shared__ variable. With the flag R the linker keeps it, and it is first in its file.
 _FIRST_MARGIN = tuple(
@@ -57,12 +59,22 @@ def prepare(module: Module, kernels: int, warp_size: int, is_checked: bool) -> N
     indices = [primitives.writable(name) for name in primitives.INDICES]
     module.keep_only(module.reachable([*exports(module), *indices]))
     waiting = _callers_of(module, primitives.WAITS)
+    warp_wide = _callers_of(module, primitives.WARP_OPERATIONS)
+    ordering = [symbol for symbol, text in module.functions.items() if _ORDERS.search(text)]
+    synchronising = waiting | _callers_of(module, ordering)
+    module.add(loops.DECLARATION)
     for symbol in module.functions:
         is_fixed = symbol in bodies or symbol in primitives.PRIMITIVES
         if not _EXPORT.fullmatch(symbol):
             _set_linkage(module, symbol, "hidden" if is_fixed else "internal")
         # A GPU pays little for `#pragma unroll`. Here each copy of a loop's body is a warp wide.
         module.functions[symbol] = _LOOP_HINTS.sub("", module.functions[symbol])
+        if symbol in synchronising and not is_fixed:
+            # __restrict__ rules out other pointers, but not other threads with the same one.
+            head, _, body = module.functions[symbol].partition("\n")
+            module.functions[symbol] = f"{head.replace(' noalias ', ' ')}\n{body}"
+        if symbol in warp_wide and not symbol.startswith(_OWN_NAMESPACE):
+            module.functions[symbol] = loops.pin_loops(module.functions[symbol], warp_wide)
         words = module.attributes(symbol)
         if "optnone" in words or is_fixed:
             pass
