@@ -16,6 +16,25 @@ __attribute__((tls_model("initial-exec"))) static thread_local Checker* attached
 static const Site no_sites[site_count] = {};
 __attribute__((tls_model("initial-exec"))) static thread_local Watch workers_watch{no_sites};
 
+PendingWrites& LaunchCheck::add_worker() {
+    std::lock_guard lock(mutex_);
+    PendingWrites& added = pending_.emplace_front();
+    added.next = latest_;
+    latest_ = &added;
+    return added;
+}
+
+bool LaunchCheck::is_being_written(uintptr_t address, size_t nbytes,
+                                   const PendingWrites& own) const {
+    for (const PendingWrites* other = latest_; other; other = other->next) {
+        if (other != &own && (other->of_warp.overlaps(address, nbytes) ||
+                              other->of_thread.overlaps(address, nbytes))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 Checker& Checker::attach(LaunchCheck& check) {
     if (!owned_checker) {
         owned_checker = std::make_unique<Checker>(workers_watch);
@@ -47,6 +66,7 @@ void Checker::begin_launch(LaunchCheck& check) {
     check_ = &check;
     first_block_ = check.first_block;
     suspect_.address = 0;
+    pending_ = &check.add_worker();
     forget_permissions();
     readings_.resize(check.module.symbols.size());
     anchor_ = uintptr_t(check.module.entry->anchor());
@@ -70,6 +90,8 @@ void Checker::enter_block(Index block, uint64_t flat) {
 }
 
 void Checker::leave_block() {
+    pending_->of_warp.set(0, 0);
+    pending_->of_thread.set(0, 0);
     settle();
     if (unwritten_) {
         recovery().fault = *unwritten_;
@@ -136,20 +158,31 @@ inline void Checker::check(uintptr_t address, size_t nbytes, Described what) {
     if (permit.shared) {
         auto [earlier, was_written] = races_.visit(address, nbytes, what);
         if (earlier.stamp) {
-            suspect({address, nbytes, {}, what, watch_.thread(), permit.shared, earlier, {}},
+            suspect({address, nbytes, what, watch_.thread(), permit.shared, earlier, {}},
                     is_plain_write && earlier.access() == Access::write);
         } else if (!was_written && what.needs_value()) {
             note_unwritten(address, nbytes, what, permit.shared);
         }
         return;
     }
+    if (is_plain_write) {
+        pending_->of_thread.set(address, nbytes);
+    }
     WordUse earlier;
     if (permit.uses && !block_races_.visit(permit.uses, address, nbytes, what, earlier) &&
         !check_->has_fenced) {
-        suspect({address, nbytes, {}, what, watch_.thread(), nullptr, {}, earlier}, is_plain_write);
+        suspect({address, nbytes, what, watch_.thread(), nullptr, {}, earlier}, is_plain_write);
     }
     if (permit.is_allocated && what.needs_value() && is_unwritten(address, nbytes)) {
-        note_unwritten(address, nbytes, what, nullptr);
+        // A byte or two may have been written with what was there. Then the neighbours decide.
+        auto is_untouched = [&](uintptr_t word) {
+            return !permit.allows(word, word_bytes) || is_unwritten(word, word_bytes);
+        };
+        const uintptr_t word = address / word_bytes * word_bytes;
+        if (nbytes >= word_bytes ||
+            (is_untouched(word - word_bytes) && is_untouched(word + word_bytes))) {
+            note_unwritten(address, nbytes, what, nullptr);
+        }
     }
 }
 
@@ -196,6 +229,9 @@ inline bool Checker::check_warp(const WarpAccess& access) {
     const Described what = access.what;
     const bool needs_value = permit->is_allocated && what.needs_value() && !unwritten_;
     const bool is_followed = permit->uses && !check_->has_fenced.load(std::memory_order_relaxed);
+    if (what.access() == Access::write) {
+        pending_->of_warp.set(access.begin(), access.span());
+    }
     auto passes = [&](uintptr_t address, size_t nbytes) __attribute__((always_inline)) {
         WordUse earlier;
         return (!needs_value || !has_unwritten_word(address, nbytes)) &&
@@ -314,13 +350,18 @@ std::optional<Permission> Checker::judge_symbols(uintptr_t address, size_t nbyte
 
 __attribute__((noinline, no_sanitize("thread"))) void Checker::suspect(const Suspect& race,
                                                                        bool may_be_harmless) {
-    if (!may_be_harmless || race.nbytes > sizeof suspect_.before) {
+    if (!may_be_harmless) {
         blame_race(race);
         abandon_work();
     }
+    if (!race.shared && check_->is_being_written(race.address, race.nbytes, *pending_)) {
+        return;  // the value to compare with may not be there yet
+    }
     suspect_ = race;
+    before_suspect_.resize(race.nbytes);
     races_.begin_period();  // so that the next access comes to `settle`
-    std::copy_n(reinterpret_cast<const volatile char*>(race.address), race.nbytes, suspect_.before);
+    std::copy_n(reinterpret_cast<const volatile char*>(race.address), race.nbytes,
+                before_suspect_.data());
 }
 
 inline void Checker::settle() {
@@ -328,7 +369,7 @@ inline void Checker::settle() {
         return;
     }
     auto now = reinterpret_cast<const char*>(suspect_.address);
-    bool is_harmless = std::equal(now, now + suspect_.nbytes, suspect_.before);
+    bool is_harmless = std::equal(now, now + suspect_.nbytes, before_suspect_.data());
     if (!is_harmless) {
         blame_race(suspect_);
     }

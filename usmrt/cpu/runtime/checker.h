@@ -1,12 +1,33 @@
 // Check mode: judges each memory access and barrier of the blocks that one worker runs.
 #pragma once
 
+#include <forward_list>
+
 #include "block_races.h"
 #include "faults.h"
 #include "launch.h"
 #include "races.h"
 
 namespace usmrt {
+
+// The writes that a worker has recorded, and may not have made yet.
+struct alignas(64) PendingWrites {
+    struct Range {
+        std::atomic<uintptr_t> begin{0}, end{0};
+
+        void set(uintptr_t address, size_t nbytes) {
+            begin.store(address, std::memory_order_release);
+            end.store(address + nbytes, std::memory_order_release);
+        }
+
+        bool overlaps(uintptr_t address, size_t nbytes) const {
+            return address < end && begin < address + nbytes;
+        }
+    };
+
+    Range of_warp, of_thread;
+    PendingWrites* next = nullptr;
+};
 
 // What the workers of one checked launch share.
 struct LaunchCheck {
@@ -19,6 +40,14 @@ struct LaunchCheck {
     const uint64_t first_block = BlockRaces::number_blocks(launch.block_count());
     // Blocks that use a fence may be handing data to each other, which is not followed.
     std::atomic<bool> has_fenced{false};
+
+    PendingWrites& add_worker();
+    bool is_being_written(uintptr_t address, size_t nbytes, const PendingWrites& own) const;
+
+private:
+    std::mutex mutex_;
+    std::forward_list<PendingWrites> pending_;
+    std::atomic<PendingWrites*> latest_{nullptr};  // they are read with no lock
 };
 
 // A mistake ends the block, through abandon_work.
@@ -79,7 +108,6 @@ private:
     struct Suspect {
         uintptr_t address = 0;
         size_t nbytes;
-        char before[16];
         Described what;
         unsigned thread;
         const Symbol* shared;  // which says which of the next two is meant
@@ -111,6 +139,8 @@ private:
     uintptr_t anchor_ = 0;
     Index block_{};
     Suspect suspect_;
+    std::vector<char> before_suspect_;
+    PendingWrites* pending_ = nullptr;
     // It is reported when the block ends, since a race would explain it better.
     std::optional<Fault> unwritten_;
     RaceDetector races_{watch_};
