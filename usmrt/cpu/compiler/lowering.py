@@ -54,15 +54,19 @@ class Edit(NamedTuple):
     text: str
 
 
-def lower(text: str) -> str:
-    """The prelude is left as it is."""
+def lower(text: str, keeps_extern: bool = False) -> str:
+    """The prelude is left as it is.
+
+    With `keeps_extern`, any lambda can use a function's `extern __shared__` array, but all arrays
+    of one name must have one type.
+    """
     prelude, start, text = text.partition(START)
     if not start:
         raise CompileError("the compiler's options left no preprocessed source")
     text = _UNROLL_HINT.sub(lambda found: found["literal"] or "", text)
     # A line marker can fall between any two tokens, so the search is made with them blanked.
     code = _DIRECTIVE.sub(lambda directive: " " * len(directive[0]), text)
-    edits = list(_find_edits(code))
+    edits = list(_find_edits(code, keeps_extern))
     uses_dynamic_shared = any(edit.text in (_LOCAL_ALIAS, _GLOBAL_ALIAS) for edit in edits)
     return prelude + start + _edited(text, edits) + _DYNAMIC_SHARED_DEFINITION * uses_dynamic_shared
 
@@ -75,7 +79,7 @@ def _edited(text: str, edits: list[Edit]) -> str:
     return "".join([*pieces, text[position:]])
 
 
-def _find_edits(text: str) -> Iterator[Edit]:
+def _find_edits(text: str, keeps_extern: bool) -> Iterator[Edit]:
     scopes: list[bool] = []  # for each open brace, whether it is a function's or a class's
     statement: list[re.Match[str]] = []
     for token in _TOKEN.finditer(text):
@@ -88,7 +92,7 @@ def _find_edits(text: str) -> Iterator[Edit]:
             continue
         words = [item[0] for item in statement]
         if "__shared__" in words:
-            yield from _lower_shared(text, statement, token, is_local=any(scopes))
+            yield from _lower_shared(text, statement, token, any(scopes) and not keeps_extern)
         if "__launch_bounds__" in words:
             yield from _lower_bounds(text, statement[words.index("__launch_bounds__") :], token)
         if word == "{":
@@ -105,7 +109,7 @@ def _replace(token: re.Match[str], text: str) -> Edit:
 
 
 def _lower_shared(
-    text: str, statement: list[re.Match[str]], end: re.Match[str], is_local: bool
+    text: str, statement: list[re.Match[str]], end: re.Match[str], as_references: bool
 ) -> Iterator[Edit]:
     """A block runs on one worker from start to end, so its memory is the worker's own."""
     shared = next(token for token in statement if token[0] == "__shared__")
@@ -113,7 +117,7 @@ def _lower_shared(
     arrays = list(_UNSIZED_ARRAY.finditer(text, shared.end(), end.start())) if extern else []
     if extern is None or not arrays:
         yield _replace(shared, "thread_local")
-    elif is_local:
+    elif as_references:
         # References, so that each instance of a template can give the memory its own type.
         yield _replace(extern, "")
         yield _replace(shared, "")

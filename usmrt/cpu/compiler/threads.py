@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from . import hooks
+from . import hooks, primitives
 from .hooks import Access, Hook, Sites
 from .ir.layout import stored_bytes
 from .ir.module import LOCAL, Module
 from .ir.places import NOWHERE, place_number
 from .ir.text import bracketed, first_word, items, typed
+from .meetings import Meetings
 
 _ACCESS = re.compile(
     r"  (?:%\S+ = )?(load|store|atomicrmw|cmpxchg) ((?:(?:atomic|weak|volatile) )*)(.*)"
@@ -20,6 +21,11 @@ _ORDERING = re.compile(
 )
 _BYTES = re.compile(r"  (?:\w+ )?call void @llvm\.mem(?:cpy|move|set)[\w.]*(\(.*)")
 _DIVISION = re.compile(rf"  %\S+ = [su](?:div|rem) (?:exact )?(i\d+) [^,]*, ({LOCAL})")
+_WARP_OPERATION = re.compile(
+    rf"(.* call .*(?:{'|'.join(primitives.WARP_OPERATIONS)})\(.*, )[^,()]+(\).*)"
+)
+_LABEL = re.compile(r"([^\s:]+):")
+_PHI = re.compile(r"  %\S+ = phi ")
 _RUNNING_THREAD = "i32 -1"
 
 DIVISOR_CHECK = f"""define internal void @usmrt_check_divisor(i1 %is_zero, i32 %site) {{
@@ -40,34 +46,64 @@ class Instrumenter:
         self._module = module
         self._sites = sites
         self._is_checked = is_checked
-        self._keeps_step = orders_volatile or not is_checked  # else to rely on it is a race
+        self.keeps_step = orders_volatile or not is_checked  # else to rely on it is a race
         self._place = NOWHERE
         self._names = 0
+        self._meetings: Meetings | None = None
+        self._label = ""
 
-    def instrument(self, functions: Iterable[str], on_fibres: set[str]) -> None:
+    def instrument(
+        self, functions: Iterable[str], on_fibres: set[str], meetings: Mapping[str, Meetings]
+    ) -> None:
         """In those `on_fibres`, a warp keeps in step at volatile accesses, and spins give way."""
         module = self._module
         for symbol in functions:
             is_own = "disable_sanitizer_instrumentation" in module.attributes(symbol)
             if is_own or not (self._is_checked or symbol in on_fibres):
                 continue
-            lines: list[str] = []
-            self._place = NOWHERE
-            for line in module.functions[symbol].split("\n"):
-                if line.startswith("  "):
-                    lines += self._before(line, symbol in on_fibres)
-                lines.append(line)
+            self._place, self._meetings = NOWHERE, meetings.get(symbol)
+            lines = self._instrumented(module.functions[symbol], symbol in on_fibres)
             module.functions[symbol] = "\n".join(lines)
+
+    def _instrumented(self, function: str, is_on_fibres: bool) -> Iterator[str]:
+        meetings, between_turns = self._meetings, None
+        self._label = meetings.entry if meetings else ""
+        for line in function.split("\n"):
+            if line.startswith("  "):
+                if between_turns and not _PHI.match(line):
+                    yield from self._call(Hook.KEEP_IN_STEP, f"i32 {between_turns}")
+                    between_turns = None
+                yield from self._before(line, is_on_fibres)
+                if meetings and (operation := _WARP_OPERATION.fullmatch(line)):
+                    place = meetings.take_place(self._label, is_warp_operation=True)
+                    line = f"{operation[1]}i32 {place}{operation[2]}"
+                if meetings and primitives.YIELD in line and not meetings.may_spin(self._label):
+                    continue  # the warp's other lanes would take it for a spin
+            elif meetings and (label := _LABEL.match(line)):
+                self._label = f"%{label[1]}"
+                between_turns = meetings.place_before(self._label)
+            yield line
+
+    def _give_way(self, is_poll: bool, is_volatile: bool) -> Iterator[str]:
+        meetings = self._meetings
+        if is_poll and (meetings is None or meetings.may_spin(self._label)):
+            yield from self._call(Hook.POLL)
+        if is_volatile and self.keeps_step:
+            place = self._place.line
+            if meetings:
+                place = meetings.take_place(self._label, is_warp_operation=False)
+            yield from self._call(Hook.KEEP_IN_STEP, f"i32 {place}")
 
     def _before(self, line: str, is_on_fibres: bool) -> Iterator[str]:
         place = self._sites.places[place_number(line)]
         self._place = place if place.line else self._place
+        if is_on_fibres and line.startswith("  fence "):
+            yield from self._give_way(is_poll=True, is_volatile=False)
         if access := _ACCESS.match(line):
             op, flags, rest = access.groups()
-            if is_on_fibres and "volatile" in flags and self._keeps_step:
-                yield from self._call(Hook.KEEP_IN_STEP, f"i32 {self._place.line}")
-            elif is_on_fibres and (op in ("atomicrmw", "cmpxchg") or flags):
-                yield from self._call(Hook.POLL)
+            if is_on_fibres:
+                is_poll = op in ("atomicrmw", "cmpxchg") or (op == "load" and bool(flags))
+                yield from self._give_way(is_poll, "volatile" in flags)
             if self._is_checked:
                 yield from self._check_access(op, flags, rest)
         elif not self._is_checked:

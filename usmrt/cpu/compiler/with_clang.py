@@ -21,20 +21,24 @@ from .callees import Callees
 from .clang import Clang
 from .generation import blocks_symbol, body_symbol, thread_symbol
 from .image import Built, Fibres, KernelFacts
+from .ir.code import Function
 from .ir.module import Module
 from .ir.places import Places
 from .ir.reader import read_function
 from .ir.text import Unsupported, unescaped
 from .lowering import lower
+from .meetings import Meetings
 from .object_file import ObjectFile
 from .threads import DIVISOR_CHECK, Instrumenter
 from .warps.driver import write_kernel
+from .warps.flow import Flow
 from .warps.instructions import Surroundings
 from .warps.intrinsics import recognise
 from .warps.memory import MARGIN
 from .warps.plan import Plan, Target, make_plan
 
 _PROCESSOR = re.compile(r'"(?:target-cpu|target-features|tune-cpu|probe-stack)"="[^"]*"')
+_CAPTURE = re.compile(r"by-copy capture of variable|cannot be implicitly captured")
 _WIDEST = '"min-legal-vector-width"="512" "prefer-vector-width"="512"'
 
 
@@ -60,8 +64,14 @@ class ClangBuild:
         clang, unit = self._clang, self._unit
         options = flags.for_warps(unit.options)
         preprocessed = clang.preprocess(generation.generate(unit), [*environment, *options])
-        source = lower(preprocessed + generation.exports_for_warps(unit))
-        module = self._translate(source, flags.without_preprocessor_options(options))
+        source = preprocessed + generation.exports_for_warps(unit)
+        options = flags.without_preprocessor_options(options)
+        try:
+            module = self._translate(lower(source), options)
+        except CompileError as error:
+            if not _CAPTURE.search(error.log or ""):
+                raise
+            module = self._translate(lower(source, keeps_extern=True), options)
         bounds = [_launch_bound(module, index) for index in range(len(unit.kernels))]
         stages.prepare(module, len(bounds), self._warp_size, self._check)
         level = "-O2" if self._is_optimised else "-O0"
@@ -119,8 +129,13 @@ class ClangBuild:
             facts.append(KernelFacts(_static_shared(module, body), bound, way.fibres, way.note))
 
         instrumenter = Instrumenter(module, sites, self._check, self._orders_volatile)
+        meetings = {
+            body: found
+            for body in on_fibres & {f"@{body_symbol(index)}" for index in range(len(bounds))}
+            if (found := _meetings(module, body, callees, instrumenter.keeps_step))
+        }
         instrumenter.instrument(
-            [name for name in module.functions if name not in skipped], on_fibres
+            [name for name in module.functions if name not in skipped], on_fibres, meetings
         )
         stages.finish(module, unneeded, generated)
         has_plain_loops = any(fact.note.startswith("plain") for fact in facts)
@@ -134,8 +149,7 @@ class ClangBuild:
         features = frozenset(re.findall(r"\+([\w.]+)", processor))
         target = Target(self._warp_size, self._check, self._orders_volatile, features)
         try:
-            text = module.functions[body]
-            function = read_function(text, module.layout, module.functions.__contains__)
+            function = _read(module, body)
             recognise(function, inlines_copies=not self._check)
             plan = make_plan(function, callees, target)
             surroundings = Surroundings(target, module.layout, callees, sites)
@@ -147,6 +161,22 @@ class ClangBuild:
             return _Way([], f"the vectoriser failed with {error!r}")
         fibres = Fibres.UNLESS_ROWS_ARE_WHOLE_WARPS if plan.needs_whole_rows else Fibres.NEVER
         return _Way(code, _describe(plan, sites.places), fibres)
+
+
+def _read(module: Module, symbol: str) -> Function:
+    return read_function(module.functions[symbol], module.layout, module.functions.__contains__)
+
+
+def _meetings(module: Module, body: str, callees: Callees, keeps_step: bool) -> Meetings | None:
+    """None if lanes have to meet by their source lines."""
+    try:
+        function = _read(module, body)
+        recognise(function, inlines_copies=False)
+        if any(item.op == "call" and callees.of(item).waits for item in function):
+            return None
+        return Meetings(Flow(function, splits_at_waits=False), callees, keeps_step)
+    except Unsupported:
+        return None
 
 
 def _explain(reason: Unsupported, places: Places) -> str:

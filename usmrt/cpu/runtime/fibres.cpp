@@ -2,9 +2,8 @@
 // runs until all of its lanes are at the block's barrier, which keeps its stacks in the cache.
 #include "fibres.h"
 
-#include <climits>
-
 #include "checker.h"
+#include "counter.h"
 #include "fibre_stacks.h"
 #include "launch.h"
 #include "stack_switch.h"
@@ -23,9 +22,9 @@ public:
     void run_block(const Launch& launch, Checker* checker);
     void abandon();
     Tally barrier(bool predicate, const char* file, int line);
-    Meeting meet(uint64_t mask, uint64_t value, int line);
+    Meeting meet(uint64_t mask, uint64_t value, int place);
     void yield();
-    void keep_in_step(int line);
+    void keep_in_step(int place);
     void poll();
     bool is_running() const { return current_ != worker; }
 
@@ -35,20 +34,24 @@ private:
     // Sets of lanes. A live lane is in one of the others, unless it is the one running.
     struct Warp {
         uint64_t live, runnable, meeting, at_barrier, yielded;
-        unsigned steps;   // how often it has met at a volatile access
-        unsigned rounds;  // how long a meeting has waited for lanes that keep yielding
+        Clock::time_point waits_since;  // at a patient place
     };
+
+    // A place is a source line, or a number and these flags from compiler/meetings.py.
+    static constexpr int between_turns = 1 << 29, patient = 1 << 30;
 
     struct Attendance {
         uint64_t mask;  // the lanes that it waits for; afterwards, those that came
         uint64_t value;
-        int line;
-        bool is_step;  // it is at a volatile access
-        unsigned polls;
+        int place;
+        unsigned rounds;  // how long it has waited for lanes that keep yielding
+
+        uint64_t rank() const { return uint64_t(mask != 0) << 32 | (place & (between_turns - 1)); }
     };
 
     // A lane that polls this often gives way, and is waited for this many times.
     static constexpr unsigned polls_per_turn = 64, patience = 16;
+    static constexpr std::chrono::seconds longest_patience{10};
 
     static constexpr unsigned worker = max_block_threads;  // stands for the worker's own stack
 
@@ -56,8 +59,10 @@ private:
     unsigned next_thread();
     bool wake_lanes();
     void wait_as_thread();
-    bool can_end_meeting();
-    void end_meeting();
+    uint64_t next_meeting();
+    uint64_t overdue_lanes();
+    uint64_t earliest_meeting(uint64_t candidates) const;
+    void end_meeting(uint64_t lanes);
     uint64_t ready_meeting() const;
     void switch_to(unsigned thread, bool is_final);
     void announce_switch(unsigned thread, void** saved_frames);
@@ -72,10 +77,12 @@ private:
     unsigned warp_size_ = 0, warp_count_ = 0;
     unsigned warp_index_ = 0, current_ = worker;
     Tally arriving_{}, released_{};
+    bool has_given_up_ = false;  // a patient place of this block has waited in vain
     Warp warps_[max_block_threads / 32];
     SavedStack saved_[max_block_threads + 1];
     Index indices_[max_block_threads];
     Attendance attendance_[max_block_threads];
+    unsigned polls_[max_block_threads];
     uint64_t shown_values_[max_block_threads];
 };
 
@@ -137,7 +144,7 @@ void Fibres::run_block(const Launch& launch, Checker* checker) {
     warp_count_ = (threads + warp_size_ - 1) / warp_size_;
     for (unsigned i = 0; i < warp_count_; ++i) {
         uint64_t lanes = ~uint64_t(0) >> (64 - std::min(warp_size_, threads - i * warp_size_));
-        warps_[i] = {lanes, lanes, 0, 0, 0, 0, 0};
+        warps_[i] = {lanes, lanes, 0, 0, 0, {}};
     }
     stacks.guard(threads);
     unsigned thread = 0;
@@ -146,12 +153,13 @@ void Fibres::run_block(const Launch& launch, Checker* checker) {
             for (unsigned x = 0; x < launch.block.x; ++x, ++thread) {
                 saved_[thread].prepare(stacks.bottom(thread), stacks.size(thread), thread_main);
                 indices_[thread] = {x, y, z};
-                attendance_[thread].polls = 0;
+                polls_[thread] = 0;
             }
         }
     }
     warp_index_ = 0;
     arriving_ = {};
+    has_given_up_ = false;
     switch_to(next_thread(), false);
 }
 
@@ -181,11 +189,9 @@ inline unsigned Fibres::next_thread() {
 
 // Moves to a warp with lanes to run. False when every thread has ended.
 bool Fibres::wake_lanes() {
-    while (warp().meeting && can_end_meeting()) {
-        end_meeting();
-        if (warp().runnable) {
-            return true;
-        }
+    if (uint64_t lanes = warp().meeting ? next_meeting() : 0) {
+        end_meeting(lanes);
+        return true;
     }
     for (unsigned step = 0; step < warp_count_; ++step) {
         warp_index_ = warp_index_ + 1 == warp_count_ ? 0 : warp_index_ + 1;
@@ -211,18 +217,53 @@ bool Fibres::wake_lanes() {
     return true;
 }
 
-// A lane that yielded may be on its way to the meeting, so it is waited for. But it may also be
+// The lanes that may go on from a meeting; 0 if none may yet.
+uint64_t Fibres::next_meeting() {
+    if (uint64_t lanes = ready_meeting()) {
+        return lanes;
+    }
+    if (!warp().yielded) {
+        return earliest_meeting(warp().meeting);
+    }
+    return earliest_meeting(overdue_lanes());
+}
+
+// A lane that yielded may be on its way to a meeting, so it is waited for. But it may also be
 // spinning on a lock that one of those there holds, so a meeting with no mask goes ahead in time.
-bool Fibres::can_end_meeting() {
-    if (!warp().yielded || ready_meeting()) {
-        return true;
-    }
-    const Attendance* attendance = attendance_ + first_of_warp();
-    bool has_no_mask = false;
+uint64_t Fibres::overdue_lanes() {
+    Attendance* attendance = attendance_ + first_of_warp();
+    uint64_t overdue = 0, waiting_long = 0;
     for (uint64_t rest = warp().meeting; rest; rest &= rest - 1) {
-        has_no_mask |= attendance[__builtin_ctzll(rest)].mask == 0;
+        Attendance& lane = attendance[__builtin_ctzll(rest)];
+        if (lane.mask == 0 && ++lane.rounds >= patience) {
+            bool is_patient = lane.place & patient && !has_given_up_;
+            (is_patient ? waiting_long : overdue) |= rest & -rest;
+        }
     }
-    return has_no_mask && ++warp().rounds % patience == 0;
+    if (waiting_long) {
+        auto now = Clock::now();
+        Clock::time_point& since = warp().waits_since;
+        since = since == Clock::time_point{} ? now : since;
+        has_given_up_ = now - since > longest_patience;
+    } else {
+        warp().waits_since = {};
+    }
+    return overdue;
+}
+
+// All lanes at the earliest place of `candidates`. They go first, as they may yet join the others.
+uint64_t Fibres::earliest_meeting(uint64_t candidates) const {
+    const Attendance* attendance = attendance_ + first_of_warp();
+    uint64_t earliest = UINT64_MAX, lanes = 0;
+    for (uint64_t rest = candidates; rest; rest &= rest - 1) {
+        earliest = std::min(earliest, attendance[__builtin_ctzll(rest)].rank());
+    }
+    for (uint64_t rest = warps_[warp_index_].meeting; rest; rest &= rest - 1) {
+        if (attendance[__builtin_ctzll(rest)].rank() == earliest) {
+            lanes |= rest & -rest;
+        }
+    }
+    return lanes;
 }
 
 // The lanes of a meeting with a mask at which all have arrived; 0 if there is none.
@@ -245,34 +286,16 @@ uint64_t Fibres::ready_meeting() const {
     return 0;
 }
 
-void Fibres::end_meeting() {
+void Fibres::end_meeting(uint64_t lanes) {
     Attendance* attendance = attendance_ + first_of_warp();
-    uint64_t lanes = ready_meeting();
-    if (!lanes) {
-        // The lanes that are earliest in the source go first: they may yet join the others.
-        std::pair<bool, int> earliest{true, INT_MAX};
-        for (uint64_t rest = warp().meeting; rest; rest &= rest - 1) {
-            const Attendance& lane = attendance[__builtin_ctzll(rest)];
-            std::pair<bool, int> rank{lane.mask != 0, lane.line};
-            if (rank < earliest) {
-                earliest = rank;
-                lanes = 0;
-            }
-            if (rank == earliest) {
-                lanes |= rest & -rest;
-            }
-        }
-    }
     for (uint64_t rest = lanes; rest; rest &= rest - 1) {
         unsigned lane = __builtin_ctzll(rest);
         shown_values_[first_of_warp() + lane] = attendance[lane].value;
         attendance[lane].mask = lanes;
     }
     warp().meeting &= ~lanes;
-    bool is_step = attendance[__builtin_ctzll(lanes)].is_step;
-    bool gives_way = is_step && ++warp().steps % polls_per_turn == 0;
-    (gives_way ? warp().yielded : warp().runnable) |= lanes;
-    if (checker_) {
+    warp().runnable |= lanes;
+    if (checker_ && !(attendance[__builtin_ctzll(lanes)].place & between_turns)) {
         checker_->pass_warp_barrier(first_of_warp());
     }
 }
@@ -288,8 +311,8 @@ inline Tally Fibres::barrier(bool predicate, const char* file, int line) {
     return released_;
 }
 
-inline Meeting Fibres::meet(uint64_t mask, uint64_t value, int line) {
-    attendance_[current_] = {mask & own_lane() ? mask : 0, value, line, false, 0};
+inline Meeting Fibres::meet(uint64_t mask, uint64_t value, int place) {
+    attendance_[current_] = {mask & own_lane() ? mask : 0, value, place, 0};
     warp().meeting |= own_lane();
     switch_to(next_thread(), false);
     return {attendance_[current_].mask, shown_values_ + first_of_warp()};
@@ -300,14 +323,14 @@ inline void Fibres::yield() {
     switch_to(next_thread(), false);
 }
 
-inline void Fibres::keep_in_step(int line) {
-    attendance_[current_] = {0, 0, line, true, 0};
+inline void Fibres::keep_in_step(int place) {
+    attendance_[current_] = {0, 0, place, 0};
     warp().meeting |= own_lane();
     wait_as_thread();
 }
 
 inline void Fibres::poll() {
-    if (++attendance_[current_].polls % polls_per_turn == 0) {
+    if (++polls_[current_] % polls_per_turn == 0) {
         warp().yielded |= own_lane();
         wait_as_thread();
     }
@@ -319,9 +342,9 @@ inline void Fibres::wait_as_thread() {
     launch_->function->module->enter_thread(indices_[current_]);
 }
 
-void keep_fibres_in_step(int line) {
+void keep_fibres_in_step(int place) {
     if (this_workers_fibres && this_workers_fibres->is_running()) {
-        this_workers_fibres->keep_in_step(line);
+        this_workers_fibres->keep_in_step(place);
     }
 }
 

@@ -15,8 +15,8 @@ extern const FibreServices fibre_services;
 // Runs the block that the module has entered. `checker` may be null.
 void run_block_on_fibres(const Launch& launch, Checker* checker);
 
-// Waits for the lanes of the warp that have yet to make an earlier volatile access.
-void keep_fibres_in_step(int line);
+// Waits for the lanes of the warp that are at an earlier place.
+void keep_fibres_in_step(int place);
 
 // Now and then lets other threads run, since the caller may be spinning on one of them.
 void poll_on_fibre();

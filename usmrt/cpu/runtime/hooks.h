@@ -36,7 +36,7 @@ struct Hooks {
     void (*enter_thread)(int thread);
     void (*fail_division)(uint32_t site, int thread);
     // These two are called outside check mode too, and do nothing unless on a fibre.
-    void (*keep_in_step)(int line);
+    void (*keep_in_step)(int place);
     void (*poll)();
 };
 

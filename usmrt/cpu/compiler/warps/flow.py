@@ -25,11 +25,12 @@ class Loop:
 class Flow:
     """Changes the function: see `_end_blocks_at_waits`, `_add_latch` and `_keep_results`."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, splits_at_waits: bool = True) -> None:
         self.function = function
         self.waits: dict[str, Instruction] = {}  # by the block that each ends
         self.loops: list[Loop] = []
-        self._end_blocks_at_waits()
+        if splits_at_waits:
+            self._end_blocks_at_waits()
         latches = {header: self._add_latch(header, ends) for header, ends in self._back_edges()}
         self.predecessors: dict[str, list[str]] = defaultdict(list)
         for label in function.blocks:

@@ -53,7 +53,7 @@ def make_plan(function: Function, callees: Callees, target: Target) -> Plan:
     flow = Flow(function)
     calls = [item for item in function if item.op == "call"]
     for call in calls:
-        if callees.of(call).needs_fibres:
+        if callees.of(call).needs_fibres or callees.may_spin(call):
             reason = "makes a call that cannot be inlined, and that can wait for other threads"
             raise Unsupported(reason, call.place)
     if spins := spin_loops(flow, lambda call: callees.of(call).polls):
@@ -169,6 +169,7 @@ def _require_meetings_at_one_place(flow: Flow, shapes: Shapes) -> None:
         if item.op in WARP_OPERATIONS and item.operands[0].integer != 0
     ]
     places = {(item.op, item.block): item.place for item in masked}
+    votes = {(item.op, item.block, _vote_behind(flow, item.operands[0])) for item in masked}
 
     @cache
     def ahead_of(labels: frozenset[str], label: str) -> set[str]:
@@ -180,9 +181,24 @@ def _require_meetings_at_one_place(flow: Flow, shapes: Shapes) -> None:
         for other_op, other in places:
             if other_op != op or other not in ahead_of(frozenset(shapes.waiting[label]), label):
                 continue
-            if other not in ahead_of(frozenset([label]), other):
+            # A mask that a vote gave names only lanes that were at the vote.
+            if other not in ahead_of(frozenset([label]), other) and any(
+                vote is None or other in ahead_of(frozenset([vote]), vote)
+                for *key, vote in votes
+                if key == [op, label]
+            ):
                 reason = "has a warp operation that may meet one on another branch"
                 raise Unsupported(reason, place)
+
+
+def _vote_behind(flow: Flow, mask: Value) -> str | None:
+    """The block of the vote with no mask whose lanes, or some of them, these are."""
+    source = flow.definitions.get(mask.name)
+    while source and source.op in ("trunc", "zext", "and"):
+        source = flow.definitions.get(source.operands[0].name)
+    if source and source.op in ("ballot", "match") and source.operands[0].integer == 0:
+        return source.block
+    return None
 
 
 def _in_block(flow: Flow) -> Shapes | None:

@@ -27,6 +27,8 @@ def spin_loops(flow: Flow, call_polls: Callable[[Instruction], bool]) -> list[Lo
             item for label in flow.order if label in loop.blocks for item in _block(flow, label)
         ]
         polls = [item for item in body if is_poll(item) or (item.op == "call" and call_polls(item))]
+        # A plain load is made afresh after a fence, and so can poll too.
+        polls = polls or [item for item in body if item.mode.startswith("fence")]
         if (
             polls
             and not _is_lock_free(flow, loop, polls)
@@ -40,7 +42,7 @@ def _block(flow: Flow, label: str) -> list[Instruction]:
     return flow.function.blocks[label]
 
 
-def _is_unavoidable(flow: Flow, loop: Loop, label: str) -> bool:
+def is_unavoidable(flow: Flow, loop: Loop, label: str) -> bool:
     """Whether every way round the loop goes through the block."""
     outside = flow.function.blocks.keys() - loop.blocks
     return label == loop.header or loop.latch not in flow.reached_from(
@@ -54,7 +56,7 @@ def _decides_exit(
     """Whether what was polled can affect when the loop ends, by any route."""
     affected: set[str] = set()
     affects_branch, size = False, -1
-    affects_memory = any(poll.op in ("call", "sleep") for poll in polls)
+    affects_memory = any(poll.op in ("call", "sleep", "fence") for poll in polls)
     while size != (size := len(affected) + affects_branch + affects_memory):
         for item in body:
             is_affected = item in polls or any(value.name in affected for value in item.operands)
@@ -71,7 +73,7 @@ def _decides_exit(
     exits = [item for item in body if item.op == "branch" and not set(item.labels) <= loop.blocks]
     return not exits or any(
         branch.operands[0].name in affected
-        or (affects_branch and not _is_unavoidable(flow, loop, branch.block))
+        or (affects_branch and not is_unavoidable(flow, loop, branch.block))
         for branch in exits
     )
 
@@ -94,7 +96,7 @@ def _is_lock_free(flow: Flow, loop: Loop, polls: list[Instruction]) -> bool:
     phi = flow.definitions.get(expected.name)
     if phi is None or phi.op != "phi" or phi.block != loop.header:
         return False
-    if uncast(phi.operands[-1]) != exchange.result or not _is_unavoidable(
+    if uncast(phi.operands[-1]) != exchange.result or not is_unavoidable(
         flow, loop, exchange.block
     ):
         return False
