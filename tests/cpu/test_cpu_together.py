@@ -22,7 +22,8 @@ EXPECTED = {
     "spins_in_a_function": 0 * T + 32,
     "spins_on_a_vote": 0 * T + 1,
     "spins_on_a_fence": 0 * T + 1,
-    "votes_with_a_lock": 0 * T + 1,
+    "votes_with_a_lock": T % 32 < 4,
+    "votes_after_a_lock": 4 * (T % 32 < 4),
     "all_store_one_struct": 0 * T + 1,
     "lambda_uses_dynamic_shared": 63 - T,
 }

@@ -102,9 +102,20 @@ KERNEL(spins_on_a_fence) {
     out[T] = 1;
 }
 KERNEL(votes_with_a_lock) {
-    while (atomicCAS(out + 64, 0, 1));
-    out[T] = lanes_here();
-    atomicExch(out + 64, 0);
+    if (LANE < 4) while (atomicCAS(out + 64, 0, 1));
+    int here = __popcll(__ballot(LANE < 4));
+    if (LANE < 4) out[T] = here, atomicExch(out + 64, 0);
+}
+
+KERNEL(votes_after_a_lock) {
+    if (LANE < 4) {
+        while (atomicCAS(out + 64, 0, 1));
+        __threadfence();
+        ++*(volatile int*)(out + 65);
+        __threadfence();
+        atomicExch(out + 64, 0);
+        out[T] = lanes_here();
+    }
 }
 
 struct Large { int values[8]; };

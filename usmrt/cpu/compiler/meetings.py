@@ -7,17 +7,22 @@ places are numbered in the order of warps/flow.py, and lanes wait for each other
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from .callees import Callees
-from .ir.code import Instruction
+from .ir.code import PURE, Instruction
+from .ir.text import Value
 from .warps.flow import Flow, Loop
 from .warps.plan import WARP_OPERATIONS
 from .warps.spinning import is_poll, is_unavoidable, spin_loops
 
 # Flags of a place, as in runtime/fibres.cpp.
+_MAY_HOLD_LOCK = 1 << 28  # it is not patient after all, if a lane there has spun
 _BETWEEN_TURNS = 1 << 29  # it orders no accesses
 _PATIENT = 1 << 30  # a lane that spins is on its way there, and is waited for
 
 _FIRST = 1 << 24  # beyond the lines, by which a function that was not inlined still goes
+_DEEPEST_RECIPE = 8
 
 
 class Meetings:
@@ -28,10 +33,17 @@ class Meetings:
         self._flow = flow
         self._steps_at_volatile = steps_at_volatile
         self._spins = spin_loops(flow, lambda call: callees.of(call).polls)
-        self._awaited = {label for spin in self._spins for label in self._awaiting(spin)}
+        self._flags: dict[Instruction, int] = defaultdict(int)
+        for spin in self._spins:
+            self._flag_after(spin)
         for call in flow.function:
             if call.op == "call" and callees.may_spin(call):
-                self._awaited |= self._following(call.block) & self._bypassing(call.block)
+                for item in self._within(self._following(call.block)):
+                    self._flags[item] |= _PATIENT | _MAY_HOLD_LOCK
+        self._operations = {
+            label: iter([item for item in block if item.op in WARP_OPERATIONS])
+            for label, block in flow.function.blocks.items()
+        }
         self._places: dict[str, int] = {}
         place = _FIRST
         for label in flow.order:
@@ -44,7 +56,8 @@ class Meetings:
     def take_place(self, label: str, is_warp_operation: bool) -> int:
         """For the block's next warp operation or volatile access."""
         self._places[label] += 1
-        return self._places[label] | _PATIENT * (is_warp_operation and label in self._awaited)
+        flags = self._flags[next(self._operations[label])] if is_warp_operation else 0
+        return self._places[label] | flags
 
     def place_before(self, label: str) -> int | None:
         """If the block starts a loop in which one lane could get a turn ahead of another."""
@@ -58,9 +71,11 @@ class Meetings:
             for block in {item.block for item in meetings}
         ):
             return None
-        is_patient = any(item.op in WARP_OPERATIONS for item in meetings)
-        is_patient &= not self._awaited.isdisjoint((loop.header, loop.latch))
-        return self._places[loop.latch] + 1 | _BETWEEN_TURNS | _PATIENT * is_patient
+        flags = _BETWEEN_TURNS
+        if any(item.op in WARP_OPERATIONS for item in meetings):
+            for end in (loop.header, loop.latch):
+                flags |= self._flags[flow.function.blocks[end][0]]
+        return self._places[loop.latch] + 1 | flags
 
     def _within(self, labels: set[str]) -> list[Instruction]:
         return [item for label in labels for item in self._flow.function.blocks[label]]
@@ -75,28 +90,28 @@ class Meetings:
         around = [loop.header for loop in self._flow.loops if label in loop.blocks]
         return self._flow.reached_from([start or label], around)
 
-    def _bypassing(self, label: str) -> set[str]:
-        return set() if label == self.entry else self._flow.reached_from([self.entry], [label])
-
-    def _awaiting(self, spin: Loop) -> set[str]:
-        """The blocks that follow it in the same turn, but for those where a lane may hold its lock.
-
-        There a lane has been through the loop itself, and has yet to write what the loop polls.
-        """
+    def _flag_after(self, spin: Loop) -> None:
+        """A lane may hold the loop's lock until it has written what the loop polls."""
         after = self._following(spin.header) - spin.blocks
-        polled = {
-            item.operands[0]
-            for item in self._within(spin.blocks)
-            if is_poll(item) and item.operands
-        }
+        polls = filter(is_poll, self._within(spin.blocks))
+        polled = {self._recipe(address) for poll in polls for address in poll.operands[:1]}
         releases = {
-            item.block
+            item
             for item in self._within(after)
-            if item.op in ("store", "update", "exchange") and item.operands[0] in polled
+            if item.op in ("store", "update", "exchange")
+            and self._recipe(item.operands[0]) in polled
         }
-        bypassing = self._bypassing(spin.header)
-        return {
-            label
-            for label in after
-            if label in bypassing or releases.isdisjoint(self._following(spin.header, label))
-        }
+        for label in after:
+            later = self._following(spin.header, label) - {label}
+            may_hold = any(release.block in later for release in releases)
+            for item in reversed(self._flow.function.blocks[label]):
+                may_hold |= item in releases
+                self._flags[item] |= _PATIENT | _MAY_HOLD_LOCK * may_hold
+
+    def _recipe(self, value: Value, depth: int = _DEEPEST_RECIPE) -> object:
+        """Equal for addresses that two branches work out in the same way."""
+        source = self._flow.definitions.get(value.name)
+        if source is None or depth == 0 or source.op not in (*PURE, "argument", "index", "shared"):
+            return value
+        operands = (self._recipe(operand, depth - 1) for operand in source.operands)
+        return source.op, source.mode, source.number, *operands

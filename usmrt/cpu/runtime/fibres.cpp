@@ -38,7 +38,7 @@ private:
     };
 
     // A place is a source line, or a number and these flags from compiler/meetings.py.
-    static constexpr int between_turns = 1 << 29, patient = 1 << 30;
+    static constexpr int may_hold_lock = 1 << 28, between_turns = 1 << 29, patient = 1 << 30;
 
     struct Attendance {
         uint64_t mask;  // the lanes that it waits for; afterwards, those that came
@@ -46,7 +46,7 @@ private:
         int place;
         unsigned rounds;  // how long it has waited for lanes that keep yielding
 
-        uint64_t rank() const { return uint64_t(mask != 0) << 32 | (place & (between_turns - 1)); }
+        uint64_t rank() const { return uint64_t(mask != 0) << 32 | (place & (may_hold_lock - 1)); }
     };
 
     // A lane that polls this often gives way, and is waited for this many times.
@@ -234,9 +234,11 @@ uint64_t Fibres::overdue_lanes() {
     Attendance* attendance = attendance_ + first_of_warp();
     uint64_t overdue = 0, waiting_long = 0;
     for (uint64_t rest = warp().meeting; rest; rest &= rest - 1) {
-        Attendance& lane = attendance[__builtin_ctzll(rest)];
+        const unsigned index = __builtin_ctzll(rest);
+        Attendance& lane = attendance[index];
         if (lane.mask == 0 && ++lane.rounds >= patience) {
-            bool is_patient = lane.place & patient && !has_given_up_;
+            bool may_hold = lane.place & may_hold_lock && polls_[first_of_warp() + index] > 0;
+            bool is_patient = lane.place & patient && !may_hold && !has_given_up_;
             (is_patient ? waiting_long : overdue) |= rest & -rest;
         }
     }
