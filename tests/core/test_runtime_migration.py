@@ -233,3 +233,19 @@ def test_a_view_outlives_its_context_with_the_last_result():
     add(q, a, 6)
     q.context.close()
     assert (view == 6).all()
+
+
+def test_the_rows_of_one_view_come_and_go_separately(q):
+    a = q.zeros((8, 256), np.uint32)
+    view, kernel, events = a.numpy(), q.compile(KERNELS)["add"], []
+    for row in range(8):
+        view[row] = 10 * row
+        events.append(q.launch(kernel, 1, 256, a[row], 256, 1))
+    assert q.context.stats.prefetched_bytes == a.nbytes + 7 * a[0].nbytes
+    for row in range(8):
+        events[row].wait()
+        assert (view[row] == 10 * row + 1).all()
+        view[row] += 2
+        q.launch(kernel, 1, 256, a[row], 256, 4)
+    q.wait()
+    assert (10 * np.arange(8) + 7 == view.T).all()

@@ -57,6 +57,12 @@ def with_range(ranges: Ranges, start: int, end: int) -> Ranges:
     return _paint(ranges, start, end, inside=True)
 
 
+def add_range(boundaries: list[int], start: int, end: int) -> None:
+    """`with_range` in place, for a set that may grow long."""
+    first, last = bisect_left(boundaries, start), bisect_right(boundaries, end)
+    boundaries[first:last] = [start] * (1 - first % 2) + [end] * (1 - last % 2)
+
+
 def without_range(ranges: Ranges, start: int, end: int) -> Ranges:
     return _paint(ranges, start, end, inside=False)
 
@@ -68,6 +74,12 @@ def clipped(ranges: Ranges, start: int, end: int) -> Ranges:
 
 def pairs(ranges: Ranges) -> list[tuple[int, int]]:
     return [(ranges[at], ranges[at + 1]) for at in range(0, len(ranges), 2)]
+
+
+def gaps(ranges: Ranges, start: int, end: int) -> list[tuple[int, int]]:
+    """The parts of a range that are outside the set."""
+    bounds = (start, *clipped(ranges, start, end), end)
+    return [(low, high) for low, high in pairs(bounds) if low < high]
 
 
 def _paint(ranges: Ranges, start: int, end: int, inside: bool) -> Ranges:

@@ -3,7 +3,8 @@
 Both copies have one address, so stored pointers are good on either side. Each allocation keeps
 two disjoint sets of bytes: those that are newer on the host, and those newer on the device.
 Nothing traps a host access, so a range under a live view counts as newer on the host, except
-while it is *away*: from a command that uses it until a wait that covers its last use.
+while it is *away*: from a command that uses it until a wait that covers its last use. That goes
+by bytes, so the host may fill one row of a view while a kernel works on another.
 
 Moves go through one stream of their own, which keeps them in order and never behind a kernel.
 Only a small read that waits for one kernel is fetched on that kernel's stream, to save a trip.
@@ -20,9 +21,9 @@ from ...streams.driver import LinearCopy
 from ...streams.needs import Needs, Point, no_needs
 from ...streams.stream import Stream, decided_part, have_finished, stream_of, wait_for
 from ...streams.timeline import Timeline
-from ...support.intervals import Ranges, clipped, pairs, with_range, without_range
+from ...support.intervals import Ranges, clipped, gaps, pairs, with_range, without_range
 from ..chunk import UNUSED, Chunk, Placement, Slab, Use, whole
-from ..ledger import READ, WRITE
+from ..ledger import READ, WRITE, Span
 from ..pool import is_in_use
 from .base import Policy, Residency, are_ready, in_use, is_ready
 from .host_copies import HostCopies
@@ -36,6 +37,7 @@ class Copies(Placement):
 
     host_newer: Ranges
     device_newer: Ranges
+    sent: Ranges  # under views, and sent once: these go again only for a command that uses them
     arrival: int  # its last upload, on the stream of moves
     fetch: int  # its last download there
     epoch: int  # the indirect kernels that `device_newer` accounts for
@@ -102,7 +104,7 @@ class MirroredResidency(Residency):
         copies: Copies = Copies.__new__(Copies)
         copies.unsettle()
         copies.is_fresh = True
-        copies.host_newer = copies.device_newer = ()
+        copies.host_newer = copies.device_newer = copies.sent = ()
         copies.epoch = self._epoch
         copies.arrival = copies.fetch = 0
         if chunk.placement is not None:  # Ctrl-C may have left a move under way
@@ -170,19 +172,19 @@ class MirroredResidency(Residency):
         self.drain_closed_views()
         chunks = list(self.away)
         for chunk in chunks:
-            for low, high in self.exposed(chunk):
-                if self.is_idle(chunk, low, high, WRITE):
-                    self._host_copies.prepare(chunk.slab, chunk.address + low, chunk.address + high)
-                    self.start_download(chunk, low, high)
+            for low, high in self._idle_views(chunk):
+                self._host_copies.prepare(chunk.slab, chunk.address + low, chunk.address + high)
+                self.start_download(chunk, low, high)
         for chunk in chunks:
             while self.copies_of(chunk).fetch > self.moves.completed:
                 self.moves.wait(self.moves.submitted)
+            copies = self.copies_of(chunk)
+            for low, high in self._idle_views(chunk):
+                for start, end in gaps(copies.device_newer, low, high):
+                    self.give_to_host(chunk, start, end)
             is_back = True
             for low, high in self.exposed(chunk):
-                if self._is_home(chunk, low, high):
-                    self.give_to_host(chunk, low, high)
-                else:
-                    is_back = False
+                is_back = is_back and not gaps(copies.host_newer, low, high)
             if is_back:
                 self.away.discard(chunk)
 
@@ -216,6 +218,8 @@ class MirroredResidency(Residency):
         copies = self.copies_of(chunk)
         copies.host_newer = with_range(copies.host_newer, low, high)
         copies.device_newer = without_range(copies.device_newer, low, high)
+        if copies.sent:
+            copies.sent = without_range(copies.sent, low, high)
         copies.unsettle()
         self.everything.unsettle()
         self._unsent.add(chunk)
@@ -269,6 +273,54 @@ class MirroredResidency(Residency):
     def may_evict(self, slab: Slab) -> bool:
         return True
 
+    def is_visited(self, chunk: Chunk) -> bool:
+        return False
+
+    def _idle_views(self, chunk: Chunk) -> list[tuple[int, int]]:
+        """The idle views, and of the others the idle parts that are away."""
+        idle = []
+        for low, high in self.exposed(chunk):
+            if self.is_idle(chunk, low, high, WRITE):
+                idle.append((low, high))
+                continue
+            for first, last in gaps(self.copies_of(chunk).host_newer, low, high):
+                for start, end in _parts_with_one_history(chunk, first, last):
+                    if self.is_idle(chunk, start, end, WRITE):
+                        idle.append((start, end))
+        return idle
+
+    def _upload_beside_views(self, chunks: list[Chunk], sent: list[Chunk], uses: list[Use]) -> None:
+        """Uploads `sent`. What the command does not use of the views stays with the host."""
+        chunk: Chunk
+        kept = []
+        for chunk in chunks:
+            if chunk.exposures is not None and not self.is_visited(chunk):
+                kept.append((chunk, self._hold_back(chunk, uses)))
+        try:
+            self.upload(sent)
+        finally:
+            for chunk, ranges in kept:
+                for low, high in pairs(ranges):
+                    self.give_to_host(chunk, low, high)
+        for chunk, ranges in kept:
+            self.copies_of(chunk).sent = ranges
+
+    def _hold_back(self, chunk: Chunk, uses: list[Use]) -> Ranges:
+        """Gives the viewed bytes that are to stay, and spares those that have been sent."""
+        use: Use
+        copies = self.copies_of(chunk)
+        kept: Ranges = ()
+        for low, high in self.exposed(chunk):
+            for start, end in pairs(clipped(copies.host_newer, low, high)):
+                kept = with_range(kept, start, end)
+        for use in uses:
+            if use.chunk is chunk:
+                kept = without_range(kept, use.start - chunk.address, use.end - chunk.address)
+        for low, high in pairs(copies.sent):
+            for start, end in pairs(clipped(kept, low, high)):
+                copies.host_newer = without_range(copies.host_newer, start, end)
+        return kept
+
     def _is_home(self, chunk: Chunk, low: int, high: int) -> bool:
         """Whether the host's copy is current, and no queued command uses the range."""
         is_stale = clipped(self.copies_of(chunk).device_newer, low, high)
@@ -317,7 +369,11 @@ class MirroredResidency(Residency):
             reached.update(dict.fromkeys(self._unsent))
         chunks = list(reached)
         moved_before = self.moves.submitted
-        self.upload(chunks if uploads else [chunk for chunk in chunks if chunk in self._evicted])
+        sent = chunks if uploads else [chunk for chunk in chunks if chunk in self._evicted]
+        if is_indirect:
+            self.upload(sent)
+        else:
+            self._upload_beside_views(chunks, sent, shared)
         self._epoch += is_indirect
         for use in unready:
             if use.mode:
@@ -441,3 +497,16 @@ class MirroredResidency(Residency):
         self._attached_bytes -= slab.nbytes
         self._detached.add(slab)
         self.everything.unsettle()
+
+
+def _parts_with_one_history(chunk: Chunk, low: int, high: int) -> list[tuple[int, int]]:
+    span: Span
+    parts = []
+    if chunk.ledger is not None:
+        for span in chunk.ledger.spans:
+            for cut in (span.start - chunk.address, span.end - chunk.address):
+                if low < cut < high:
+                    parts.append((low, cut))
+                    low = cut
+    parts.append((low, high))
+    return parts

@@ -19,7 +19,7 @@ from ...errors import Error
 from ...streams.needs import Needs, Point
 from ...streams.stream import decided_part, have_finished, stream_of
 from ...streams.timeline import Timeline
-from ...support.intervals import clipped, pairs, without_range
+from ...support.intervals import clipped, gaps, pairs, without_range
 from ..chunk import Chunk, Slab, Use
 from ..ledger import WRITE
 from .base import Policy
@@ -79,6 +79,9 @@ class VisitedResidency(MirroredResidency):
 
     def may_evict(self, slab: Slab) -> bool:
         return slab not in [chunk.slab for chunk in self._snapshots]
+
+    def is_visited(self, chunk: Chunk) -> bool:
+        return chunk in self._snapshots
 
     def is_idle(self, chunk: Chunk, low: int, high: int, mode: int) -> bool:
         if chunk not in self._snapshots:
@@ -185,8 +188,7 @@ class VisitedResidency(MirroredResidency):
             raise interruption
 
     def _not_host_newer(self, chunk: Chunk, low: int, high: int) -> list[tuple[int, int]]:
-        bounds = (low, *clipped(self.copies_of(chunk).host_newer, low, high), high)
-        return [(start, end) for start, end in pairs(bounds) if start < end]
+        return gaps(self.copies_of(chunk).host_newer, low, high)
 
 
 def _host_bytes(chunk: Chunk) -> Bytes:
