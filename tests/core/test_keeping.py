@@ -182,3 +182,16 @@ def test_the_host_copy_is_pinned_only_where_it_is_used(monkeypatch, may_pin):
     assert a.to_host()[[0, 1, -1]].tolist() == [5, 1, a.size - 1]
     assert len(adapter.pinned) == 16
     assert max(getattr(command, "width", 0) for command in late.log) == piece
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_copies_keep_an_array_that_points_into_itself(q, kind):
+    original = q.zeros(3, usmrt.pointer, kind)
+    original[0] = original[1:]
+    last = original.copy().copy()
+    del original
+    q.fill(last[1:], None).wait()
+    assert sizes_behind(q, last) == [24, None, None]
+    assert q.context.stats.live_allocations == 2
+    q.fill(last, None).wait()
+    assert q.context.stats.live_allocations == 1

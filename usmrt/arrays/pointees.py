@@ -71,11 +71,18 @@ class CopiedStore(Store):
             for to, start in zip(_fields(self._destination), _fields(self._source), strict=True):
                 if start in origin.pointees:
                     entries[to] = origin.pointees[start]
-        if holder is not origin and origin.chunk is not None and origin.chunk.is_published:
-            # The source may point into itself, and has no entry for that. So the copy keeps all
-            # of it, under a key that is no field's address.
-            entries[-self._destination.address] = origin
+        # Which fields point into the source, or into what it was copied from, is not known.
+        kept = [origin] if origin.points_inward else []
+        if origin.origins is not None:
+            low, high = _bounds(self._source)
+            kept += [each for each, at in origin.origins.items() if at[0] < high and low < at[1]]
         _replace(self._destination, entries)
+        for each in kept:
+            if each is not holder:
+                low, high = _bounds(self._destination)
+                holder.origins = holder.origins or {}
+                known = holder.origins.get(each, (low, high))
+                holder.origins[each] = min(low, known[0]), max(high, known[1])
 
 
 def store_of(destination: Region, values: NDArray, pointees: Pointees | None) -> list[Store] | None:
@@ -208,7 +215,9 @@ def _entries(destination: Region, data: bytearray) -> dict[int, Allocation]:
     for start in _starts(destination):
         for offset in element.pointer_offsets:
             address = get_word(data, at + offset)
-            if address and not own.address <= address < own.end:
+            if own.address <= address < own.end:
+                destination.allocation.root().points_inward = True
+            elif address:
                 allocation = _allocation_at(heap, address)
                 if allocation is not None:
                     entries[start + offset] = allocation
@@ -225,6 +234,16 @@ def _replace(destination: Region, entries: dict[int, Allocation]) -> None:
         holder.pointees = holder.pointees or None
     elif entries:
         holder.pointees = entries.copy()
+    if holder.origins is not None and destination.strides is None:
+        low, high = _bounds(destination)
+        left = {each: at for each, at in holder.origins.items() if at[0] < low or high < at[1]}
+        holder.origins = left or None
+
+
+def _bounds(region: Region) -> tuple[int, int]:
+    if region.strides is None:
+        return region.address, region.address + region.nbytes
+    return np.lib.array_utils.byte_bounds(region.ghost())
 
 
 def _fields(region: Region) -> list[int]:

@@ -107,6 +107,7 @@ class Chunk:
     """Ranges that the host can touch unseen, with their view counts. None is `.ptr`."""
     claim: weakref.ref[Allocation] | None  # set once a pointer to it may be stored
     is_published: bool  # the host knows its address
+    task: int  # the ticket of the host task that allocated it, or 0
 
     def __init__(self, slab: Slab, address: int) -> None:
         self.slab = slab
@@ -114,6 +115,7 @@ class Chunk:
         self.state = UNUSED
         self.ledger = self.placement = self.exposures = self.claim = None
         self.is_published = False
+        self.task = 0
 
     @property
     def nbytes(self) -> int:
@@ -149,11 +151,15 @@ class Allocation:
     chunk: Chunk | None  # None once freed
     owner: object  # of the context, which its arrays keep open
     pointees: dict[int, Allocation] | None  # what its pointer fields keep alive, by their address
+    points_inward: bool  # a pointer into itself has been stored, which needs no entry there
+    origins: dict[Allocation, tuple[int, int]] | None
+    """Allocations that point inward, each with the addresses here that were copied from it."""
 
     def __init__(self, chunk: Chunk, owner: object) -> None:
         self.chunk = chunk
         self.owner = owner
-        self.pointees = None
+        self.pointees = self.origins = None
+        self.points_inward = False
 
     def root(self) -> Allocation:
         """The allocation that owns the memory."""
@@ -174,7 +180,7 @@ class Allocation:
     def free(self) -> None:
         """The user's own release. Needs the section."""
         if self.chunk is not None and not self.chunk.is_viewed():
-            self.pointees = None  # with no view left, nothing can follow its pointers
+            self.pointees = self.origins = None  # with no view, nothing can follow its pointers
         self.release()
 
     def publish(self) -> None:

@@ -105,11 +105,13 @@ class Heap:
             chunk = self._grow(pool, size_class, nbytes)
         chunk.end = chunk.address + nbytes
         chunk.state = LIVE
+        chunk.task = self.timeline.task_ticket()
         self.counters.live_allocations += not chunk.slab.is_staging
         allocation: Allocation = Allocation.__new__(Allocation)
         allocation.chunk = chunk
         allocation.owner = owner
-        allocation.pointees = None
+        allocation.pointees = allocation.origins = None
+        allocation.points_inward = False
         if chunk.placement is not None:
             if not chunk.placement.is_fresh:
                 self.residency.admit(chunk)

@@ -11,7 +11,7 @@ from ..adapter import HOST_ATOMICS
 from ..device import Device, index_of
 from ..errors import ArgumentError, HostAtomicsWarning, PointerError
 from ..streams.foreign import ForeignStreams
-from ..streams.needs import Needs
+from ..streams.needs import Needs, no_needs
 from ..streams.stream import have_finished
 from ..streams.timeline import Timeline
 from ..support.section import Section, shield
@@ -88,7 +88,14 @@ class Space:
             shield()
             recording.refuse_host_access(use)
         needs = self.history.users(use.chunk, use.start, use.end, use.mode, True)
-        return self.timeline.as_seen_here(needs)
+        needs = self.timeline.as_seen_here(needs)
+        task, ledger = use.chunk.task, use.chunk.ledger
+        if task and ledger is not None and task == self.timeline.task_ticket():
+            # It held nothing at the task's place in the queue, so the task's own commands count.
+            users = no_needs()
+            ledger.conflicts(users, use.start, use.end, use.mode, True)
+            self.timeline.add_queued_by(task, needs, users)
+        return needs
 
     def review(self, uses: list[Use], device: Device, kernel: str) -> None:
         """Refuses, or warns of, memory that a kernel on this device cannot use as it will.

@@ -33,6 +33,7 @@ class Deferred:
     stream: Stream
     number: int
     ticket: int  # its place among all of the context's deferred commands
+    parent: int  # the ticket of the host task that submitted it, or 0
     needs: Needs
     has_task: bool
     awaited: Needs | None  # by its task, just now
@@ -251,6 +252,20 @@ class Timeline:
             visible.add(point.track, _last_before(stream_of(point), point.number, entry.ticket))
         return visible
 
+    def task_ticket(self) -> int:
+        """The ticket of this context's host task that the thread is running, or 0."""
+        entry: Deferred | None = _this_thread.entry if self._tickets else None
+        return entry.ticket if entry is not None and entry.stream.section is self.section else 0
+
+    def add_queued_by(self, ticket: int, needs: Needs, candidates: Needs) -> None:
+        """Adds the deferred commands among these that one host task submitted."""
+        point: Point
+        entry: Deferred | None
+        for point in candidates.points:
+            entry = stream_of(point).backlog.get(point.number)
+            if entry is not None and entry.parent == ticket:
+                needs.add(point.track, point.number)
+
     def defer(self, entry: Deferred) -> None:
         """Puts a stream's next command in its backlog."""
         stream = entry.stream
@@ -262,6 +277,7 @@ class Timeline:
             stream.deferred_from = entry.number
         self._tickets += 1
         entry.ticket = self._tickets
+        entry.parent = self.task_ticket()
         stream.backlog[entry.number] = entry
 
     def feed(self, stream: Stream) -> None:
@@ -328,6 +344,10 @@ class Timeline:
             entry.run_task()
         finally:
             self.section.enter()
+
+
+def is_in_task() -> bool:
+    return _this_thread.entry is not None
 
 
 def any_deferred(needs: Needs) -> bool:
