@@ -23,7 +23,7 @@ from .arrays.image import Image, new_image
 from .arrays.pointees import store_of, store_of_bytes
 from .arrays.region import HasRegion, NDArray, Region, allocate, planned, region_of
 from .arrays.staging import download, upload
-from .arrays.transfer import copy_region, fill_region
+from .arrays.transfer import copy_region, fill_region, is_direct
 from .context import Context, Selector, default_context, owner_of
 from .device import Device
 from .errors import ArgumentError, CompileError, DeviceError, LaunchError, PointerError
@@ -197,7 +197,7 @@ class Queue:
 
         Its axes are [layer][z][y][x][channel], with those that it does not have left out.
         """
-        allocate_bytes = partial(self.malloc_device, dtype="uint8")
+        allocate_bytes = partial(_lasting_bytes, self)
         return new_image(allocate_bytes, data, layered, channels, filter, address, normalized)
 
     def compile(
@@ -306,10 +306,16 @@ class Queue:
         A NumPy source is read during the call. A NumPy destination is filled by the time that
         a wait for the copy returns.
         """
-        destination, source = self._operand("dst", dst), self._operand("src", src)
+        destination, source = self._operand("dst", dst, WRITE), self._operand("src", src, READ)
         _check_alike(dst, destination, src, source)
         if not isinstance(dst, HasRegion) and not dst.flags.writeable:
             raise ArgumentError("dst is a read-only NumPy array")
+        if destination is not None and source is not None:
+            # NumPy's own memory, once imported, still takes any copy that it took before.
+            if _is_imported_numpy(dst, destination) and not is_direct(destination, source):
+                destination = None
+            elif not self._target.is_live and _is_imported_numpy(src, source):
+                source = source if is_direct(destination, source) else None
         if destination is None:
             if source is None:
                 raise ArgumentError("one side of a copy must be a usmrt.Array; both are NumPy's")
@@ -418,6 +424,8 @@ class Queue:
             raise DeviceError("a queue cannot be waited for during a capture: nothing is running")
         if self._scheduler.refusal is None:
             timeline.wait(submitted_to(self))
+        elif not self._scheduler.left_at_close.are_met():  # that close was cut short
+            timeline.wait(self._scheduler.left_at_close)
 
     def close(self) -> None:
         """Waits, then refuses further commands. Its arrays and programs stay usable."""
@@ -425,8 +433,9 @@ class Queue:
             self.wait()
         finally:
             with self._owner.space.section:
-                self._scheduler.refusal = "the queue is closed"
-                self._scheduler.return_streams()
+                was_open = self._scheduler.close()
+        if was_open:  # a host task, or another thread, may have queued more meanwhile
+            self._scheduler.timeline.wait(self._scheduler.left_at_close)
 
     def __enter__(self) -> Self:
         return self
@@ -496,12 +505,12 @@ class Queue:
             raise PointerError(f"{name}, {brief(array)}, belongs to another context")
         return region
 
-    def _operand(self, name: str, array: Any) -> Region | None:
+    def _operand(self, name: str, array: Any, mode: int) -> Region | None:
         """None for a NumPy array that is no view of the context's memory."""
         if not isinstance(array, HasRegion) and isinstance(array, _ndarray):
             if type(array) is not _ndarray:
                 contents(array, None, {})  # which refuses masked elements
-            return region_behind(array, self._owner)
+            return region_behind(array, self._owner, mode)
         return self._region(name, array)
 
 
@@ -518,6 +527,12 @@ def submitted_to(queue: Queue) -> Needs:
 def submit_marker(queue: Queue, depends_on: Any) -> Any:
     """A command that does nothing. Unlike a barrier, it holds up no other."""
     return queue._target.submit(new_work([], []), depends_on, False)
+
+
+def _lasting_bytes(queue: Queue, shape: Any) -> Array:
+    """Device memory that is no capture's to lend again."""
+    queue._scheduler.check_open()
+    return Array(allocate(planned(shape, "uint8"), queue._owner, queue._pools["device"]))
 
 
 def _time_once(queue: Queue, fn: Any) -> float:
@@ -573,6 +588,10 @@ def _layout_of(array: Any) -> tuple[Any, Any]:
 
 def _kind_of(array: Any) -> Any:
     return array.kind if isinstance(array, Array) else "shared"
+
+
+def _is_imported_numpy(array: Any, region: Region) -> bool:
+    return not isinstance(array, HasRegion) and region.chunk().slab.is_import
 
 
 def _check_alike(dst: Any, destination: Region | None, src: Any, source: Region | None) -> None:

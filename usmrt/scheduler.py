@@ -39,6 +39,7 @@ class Scheduler(Target):
     is_timed: bool  # whether new commands get stamps
     clock: Clock | None  # set once any has, and then kept for those that are deferred
     refusal: str | None
+    left_at_close: Needs  # its streams may since have gone to other queues
     _compute_streams: list[Stream]
     _copy_streams: list[Stream]
     _borrowed: list[Stream]
@@ -53,6 +54,7 @@ class Scheduler(Target):
         self.device = device
         self.order = QueueOrder(space.history, in_order)
         self.main = self.refusal = None
+        self.left_at_close = no_needs()
         self.streams = []
         self._compute_streams = []
         self._copy_streams = []
@@ -143,6 +145,15 @@ class Scheduler(Target):
         self.timeline.check_open()
         if self.refusal is not None:
             raise DeviceError(self.refusal)
+
+    def close(self) -> bool:
+        """Says whether it was open. Needs the section."""
+        if self.refusal is not None:
+            return False
+        self.refusal = "the queue is closed"
+        self.left_at_close = self.everything_submitted()
+        self.return_streams()
+        return True
 
     def everything_submitted(self) -> Needs:
         """Needs the section."""

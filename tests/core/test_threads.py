@@ -285,3 +285,30 @@ def test_commands_that_nobody_waits_for_leave_memory_flat(q):
         assert tracemalloc.get_traced_memory()[0] - before < 1 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_a_task_sees_its_own_commands_on_the_arrays_that_it_makes():
+    with usmrt.Context("cpu", check=False) as context:
+        q, other = usmrt.Queue(context=context), usmrt.Queue(context=context)
+        seen = []
+
+        def task(queue, kind):
+            a = queue.zeros(1, "int32", kind)
+            queue.host_task(lambda: time.sleep(0.01))
+            queue.fill(a, 5)
+            seen.append(a[0])
+
+        for kind in ("shared", "device"):
+            q.host_task(lambda kind=kind: task(other, kind)).wait()
+            with pytest.raises(usmrt.DeviceError, match="would never end"):
+                q.host_task(lambda kind=kind: task(q, kind)).wait()
+        assert seen == [5, 5]
+
+
+def test_closing_a_queue_waits_for_what_its_tasks_add():
+    with usmrt.Context("cpu", check=False) as context:
+        result = np.zeros(4)
+        with usmrt.Queue(context=context) as q:
+            a = q.asarray(np.ones(4), "device")
+            q.host_task(lambda: (time.sleep(0.02), q.copy(result, a)))
+        assert result.tolist() == [1] * 4

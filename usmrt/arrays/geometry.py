@@ -15,6 +15,7 @@ from .region import NDArray
 Extents = tuple[int, ...]
 
 _MAX_COPIES = 65536
+_INNERMOST_BONUS = 4  # its rows lie close together, which is worth some more calls
 
 
 class _Axis(NamedTuple):
@@ -72,11 +73,7 @@ def copies(
         given.append(axis)
     axes = _merged_axes(sorted(given, key=lambda axis: -axis.destination), size)
     width = axes.pop().extent
-    rows = planes = _Axis(1, 0, 0)
-    if axes and min(axes[-1].destination, axes[-1].source) >= width:
-        rows = axes.pop()
-        if axes and _stacks(axes[-1], rows):
-            planes = axes.pop()
+    rows, planes = _take_rows_and_planes(axes, width)
     if (count := math.prod(axis.extent for axis in axes)) > _MAX_COPIES:
         raise ArgumentError(
             f"a copy from strides {source} to {destination} takes {count:,} "
@@ -105,6 +102,22 @@ def _merged_axes(given: list[_Axis], size: int) -> list[_Axis]:
         elif outer.extent > 1:
             axes.insert(0, outer)
     return axes
+
+
+def _take_rows_and_planes(axes: list[_Axis], width: int) -> tuple[_Axis, _Axis]:
+    """Removes the axes that one call can cover: the innermost, unless others save most calls."""
+    best: tuple[int, ...] = ()
+    most = 0
+    for row in reversed(range(len(axes))):
+        if min(axes[row].destination, axes[row].source) >= width:
+            stacking = [at for at in reversed(range(row)) if _stacks(axes[at], axes[row])]
+            for choice in [(row,), *((row, at) for at in stacking)]:
+                covered = math.prod(axes[at].extent for at in choice)
+                covered *= _INNERMOST_BONUS if row == len(axes) - 1 else 1
+                if covered > most:
+                    best, most = choice, covered
+    taken = [axes.pop(at) for at in best] + [_Axis(1, 0, 0)] * 2
+    return taken[0], taken[1]
 
 
 def _stacks(planes: _Axis, rows: _Axis) -> bool:

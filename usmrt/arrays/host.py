@@ -11,18 +11,19 @@ from typing import Any, final
 import numpy as np
 
 from ..errors import PointerError
-from ..memory.chunk import Chunk, Use, whole
-from ..memory.ledger import READ, WRITE
+from ..memory.chunk import Chunk, Use, new_use, whole
+from ..memory.ledger import INITIALISE, READ, WRITE
+from ..memory.space import Owner
 from ..memory.work import Store
 from ..streams.failures import first_error
 from ..streams.needs import Point
 from ..streams.stream import have_finished
-from ..support.raw import address_of_bytes, copy_memory, new_bytes, zero_memory
+from ..support.raw import address_of, address_of_bytes, copy_memory, new_bytes, zero_memory
 from .copying import load, store
 from .elements import element_of
 from .encoding import Pointees
 from .pointees import find_pointees
-from .region import NDArray, Region, new_region
+from .region import NDArray, Region, new_region, set_bounds
 from .staging import download, upload
 
 _BYTE = element_of(np.dtype(np.uint8))
@@ -78,18 +79,32 @@ def view(region: Region) -> NDArray:
     return _ndarray(region.shape, dtype, _asarray(exposure), offset, region.strides)
 
 
-def region_behind(array: NDArray, owner: object) -> Region | None:
-    """The region that a NumPy array is a view of, if it is one of this context's."""
-    exposure: Exposure
-    base: Any = array.base
-    while isinstance(base, _ndarray):
+def region_behind(array: NDArray, owner: Owner, mode: int) -> Region | None:
+    """The region that a NumPy array shows, if it lies in one of this context's allocations.
+
+    It goes by the address, since the array may have come by way of any other library.
+    """
+    space = owner.space
+    base: Any = array
+    while isinstance(base, _ndarray) and base.base is not None:
         base = base.base
-    if not isinstance(base, Exposure):
+    is_numpys = isinstance(base, _ndarray) and base.flags.owndata
+    if (is_numpys and not space.heap.imports.chunks) or not array.size:
         return None
-    exposure = base
-    allocation = exposure.region.allocation
-    is_ours = allocation.owner is owner and allocation.chunk is not None
-    return exposure.region.part(array) if is_ours else None
+    address = address_of(array)
+    use = new_use(space.pageable, 0, 0, mode, None)
+    set_bounds(use, address, array.shape, array.strides, array.itemsize)
+    space.section.enter()
+    try:
+        chunk = space.heap.find(use.start)
+        if chunk is None or use.end > chunk.end or (mode and chunk.slab.is_read_only):
+            return None
+        allocation = chunk.allocation()
+    finally:
+        space.section.leave()
+    if allocation is None:
+        return None
+    return new_region(allocation, address, (), _BYTE, 1).part(array)
 
 
 def expose_for_good(region: Region) -> None:
@@ -136,7 +151,8 @@ def write(region: Region, values: Any, stores: list[Store] | None, is_new: bool)
         if type(values) is bytearray:
             region, values = _as_bytes(region), np.frombuffer(values, np.uint8)
         service = space.services[use.chunk.slab.device]
-        return upload(service, region, values, (), WRITE, stores).wait()
+        mode = WRITE | INITIALISE if is_new else WRITE
+        return upload(service, region, values, (), mode, stores).wait()
     space.section.enter()
     try:
         if not is_new:

@@ -22,7 +22,7 @@ from ..streams.event import place_of, spanning
 from ..streams.stream import Epilogue, Stream, wait_for
 from ..streams.timeline import any_deferred
 from ..support.markers import short_lived
-from ..support.raw import address_of
+from ..support.raw import address_of, is_contiguous
 from . import geometry
 from .copying import load, store
 from .elements import element_of
@@ -155,7 +155,8 @@ class _Delivery(Epilogue):
     _staging: Region
 
     def __init__(self, destination: NDArray, staging: Region) -> None:
-        self._destination = destination
+        # A view has its own flags and shape, so no later change to the array's can fail `run`.
+        self._destination = destination if is_contiguous(destination) else destination.view()
         self._staging = staging
 
     def run(self, stream: Stream) -> None:

@@ -44,6 +44,15 @@ def copy_region(
     return target.submit(work, depends_on, False)
 
 
+def is_direct(destination: Region, source: Region) -> bool:
+    """Whether `copy_region` takes them."""
+    try:
+        geometry.copies(source.shape, destination.strides, source.strides, source.element.size)
+    except ArgumentError:
+        return False
+    return not _overlap(destination, source, destination.use(READ), source.use(READ))
+
+
 def fill_region(
     target: Target,
     destination: Region,

@@ -7,6 +7,7 @@ of one array. Every method needs the section.
 
 from __future__ import annotations
 
+from bisect import bisect_left, insort
 from dataclasses import dataclass
 
 from ..streams.needs import no_needs
@@ -26,6 +27,8 @@ class Imports:
     def __init__(self) -> None:
         self.groups: IntervalMap[_Group] = IntervalMap()
         self.chunks: set[Chunk] = set()
+        self._alike: dict[tuple[int, int], dict[Chunk, None]] = {}  # by their bounds
+        self._bounds: dict[int, list[tuple[int, int]]] = {}  # sorted, by the bits of their length
 
     def add(self, chunk: Chunk, ledger: Ledger) -> None:
         """`ledger` is the chunk's own, and empty."""
@@ -42,6 +45,10 @@ class Imports:
         group.chunks.add(chunk)
         self.groups.add(start, end, group)
         self.chunks.add(chunk)
+        bounds = chunk.address, chunk.end
+        if bounds not in self._alike:
+            insort(self._bounds.setdefault(chunk.nbytes.bit_length(), []), bounds)
+        self._alike.setdefault(bounds, {})[chunk] = None
 
     def remove(self, chunk: Chunk) -> None:
         group = self.groups.find(chunk.address)
@@ -50,13 +57,25 @@ class Imports:
         self.chunks.remove(chunk)
         if not group.chunks:
             self.groups.remove(group.start)
+        bounds, bits = (chunk.address, chunk.end), chunk.nbytes.bit_length()
+        del self._alike[bounds][chunk]
+        if not self._alike[bounds]:
+            del self._alike[bounds], self._bounds[bits][bisect_left(self._bounds[bits], bounds)]
+            if not self._bounds[bits]:
+                del self._bounds[bits]
 
     def find(self, address: int) -> Chunk | None:
         """The largest live import that an address falls in."""
-        group = self.groups.find(address)
-        live = [chunk for chunk in group.chunks if chunk.state == LIVE] if group else []
-        holders = (chunk for chunk in live if chunk.address <= address < chunk.end)
-        return max(holders, key=lambda chunk: chunk.nbytes, default=None)
+        if self.groups.find(address) is None:
+            return None
+        for bits in sorted(self._bounds, reverse=True):
+            listed = self._bounds[bits]
+            first, last = (bisect_left(listed, (at + 1,)) for at in (address - 2**bits, address))
+            for bounds in sorted(listed[first:last], key=lambda each: each[0] - each[1]):
+                for chunk in reversed(self._alike[bounds]) if address < bounds[1] else ():
+                    if chunk.state == LIVE:
+                        return chunk
+        return None
 
 
 def _join(group: _Group, higher: _Group) -> None:
