@@ -353,3 +353,10 @@ def test_in_check_mode_an_indirect_kernel_reaches_imports_within_their_bounds():
     with pytest.raises(usmrt.KernelError, match="offset 12"):
         q.launch(add, 1, 1, q.asarray([imported.device_ptr + 12], dtype=usmrt.pointer), 1).wait()
     assert values.tolist() == [0, 0, 5, 0]
+
+
+def test_a_pending_negation_is_refused(q, torch):
+    tensor = torch.tensor([1 + 2j]).conj().imag
+    with pytest.raises(usmrt.Error, match="resolve_neg"):
+        usmrt.from_dlpack(tensor, q)
+    assert usmrt.from_dlpack(tensor.resolve_neg(), q)[0] == -2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,10 @@ def take(owner: Owner, device: Device, array: Any, is_visit: bool) -> Region:
 
 
 def _by_dlpack(space: Space, device: Device, array: Any, claimed: DLDevice) -> Description:
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(array, torch.Tensor) and array.is_neg():
+        # PyTorch exports it all the same, without the sign.
+        raise ExchangeError("the tensor's memory holds its negated values; use resolve_neg()")
     request: dict[str, Any] = {}
     if not is_on_host(claimed):
         home = _home(space, device, claimed)[1]
