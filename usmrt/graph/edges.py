@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from ..memory.ledger import BEHIND
+from ..memory.chunk import whole
+from ..memory.ledger import BEHIND, READ, Ledger
 from ..memory.ordering import History, QueueOrder
+from ..memory.work import Work, new_work
 from ..streams.needs import Track, no_needs
 from .steps import Edges, Step
 
 
 def find_edges(steps: list[Step], in_order: bool, history: History) -> Edges:
     """`history` is the context's."""
+    if in_order and not any(step.any_order for step in steps):  # the chain implies all others
+        return [tuple(sorted({at - 1, *step.after})) if at else () for at, step in enumerate(steps)]
     order = QueueOrder(History(history), in_order)
+    last_writes = {
+        order.history.ledger_of(use.chunk): index
+        for index, step in enumerate(steps)
+        for use in step.work.uses
+        if use.mode
+    }
     indices: dict[Track, int] = {}
     edges: Edges = []
     leaves: set[int] = set()  # steps that nothing follows yet
@@ -29,8 +39,21 @@ def find_edges(steps: list[Step], in_order: bool, history: History) -> Edges:
         before.update(step.after)
         track = Track()
         indices[track] = index
-        order.record(step.work, track, 1, step.any_order, BEHIND)
+        work = _as_later_steps_see(step.work, index, last_writes, order.history)
+        order.record(work, track, 1, step.any_order, BEHIND)
         leaves -= before
         leaves.add(index)
         edges.append(tuple(sorted(before)))
     return edges
+
+
+def _as_later_steps_see(
+    work: Work, index: int, last_writes: dict[Ledger, int], history: History
+) -> Work:
+    """Leaves out the reads that no write follows: many of them make a ledger slow to cut up."""
+    uses = [use for use in work.uses if last_writes.get(history.ledger_of(use.chunk), -1) >= index]
+    if work.uses and not uses:
+        uses = [whole(history.everything, READ)]  # an indirect kernel still follows it
+    seen = new_work([], uses)
+    seen.is_barrier = work.is_barrier
+    return seen

@@ -10,7 +10,7 @@ from ..device import Device
 from ..errors import ArgumentError, DeviceError, PointerError
 from ..kernels.arguments import bind
 from ..kernels.kernel import Kernel, plan_for
-from ..memory.chunk import Allocation, Chunk, Use, token
+from ..memory.chunk import Allocation, Chunk, token
 from ..memory.space import Owner
 from ..memory.work import Work, new_work
 from ..scheduler import Scheduler
@@ -123,11 +123,13 @@ class Recording:
         segment = instance.segments[0]
         if len(instance.segments) == 1 and not segment.tasks:
             return scheduler.submit(segment.next_replay(uses), depends_on, False)
-        works = []
+        works: list[Work] = []
         for segment in instance.segments:
-            works.append(segment.next_replay(uses))
+            works.append(segment.next_replay(instance.uses_of(segment)))
             for task in segment.tasks:
-                works.append(_task(task, uses))
+                works.append(_task(task))
+        # The two ends order the whole replay against other work.
+        works[0].uses = works[-1].uses = uses
         return _submit_all(scheduler, works, list(as_list(depends_on)))
 
     def _instance(self, device: Device) -> Instance:
@@ -146,8 +148,8 @@ class Recording:
         return self._instances[device]
 
 
-def _task(task: Any, uses: list[Use]) -> Work:
-    work = new_work([], uses)
+def _task(task: Any) -> Work:
+    work = new_work([], [])
     work.task = task
     work.is_hint = True
     return work

@@ -33,6 +33,8 @@ class Segment:
     edges: list[tuple[int, ...]]
     tasks: list[Callable[[], Any]]  # run after the nodes
     kernels: int
+    counts: dict[UseKey, int]  # of its nodes' uses
+    uses: list[Use] | None  # those, coalesced
     transfer_uses: list[Use]
     stores: list[Store]
     changes: dict[int, Command]  # since the last replay
@@ -50,6 +52,8 @@ class Segment:
         self.edges = []
         self.tasks = []
         self.kernels = self._version = self._applied = 0
+        self.counts = {}
+        self.uses = None
         self.transfer_uses = []
         self.stores = []
         self.changes = {}
@@ -132,8 +136,8 @@ class Instance:
     _turn: Use  # replays of one graph run one after another
     _positions: list[int]
     _works: list[Work]
-    _counts: dict[UseKey, int]
     _uses: list[Use] | None
+    _may_poll: bool
     _places: list[tuple[int, int]]  # each step's segment, and its last node
 
     def __init__(self, space: Space, device: Device, flat: Flat, turn: Chunk) -> None:
@@ -145,7 +149,6 @@ class Instance:
         self._turn = whole(turn, WRITE)
         self._positions = flat.positions
         self._works = [step.work_on(device) for step in flat.steps]
-        self._counts = {}
         self._uses = None
         self._places = []
         for work, before in zip(self._works, flat.edges, strict=True):
@@ -156,19 +159,26 @@ class Instance:
                 self.segments.append(Segment(space, device))
             places = [self._places[index] for index in before]
             self._add(work, stage, tuple([node for at, node in places if at == stage]))
-            recount(self._counts, [], use_keys(work.uses))
+            recount(self.segments[stage].counts, [], use_keys(work.uses))
         for segment in self.segments:
             segment.transfer_uses = coalesced(use_keys(segment.transfer_uses))
 
     def uses(self) -> list[Use]:
-        use: Use
+        segment: Segment
         if self._uses is None:
-            uses = coalesced(list(self._counts))
-            if _never_polls(uses) and self._may_poll():
-                for use in uses:
-                    use.mode &= ~NEVER_POLLS
-            self._uses = [*uses, self._turn]
+            keys: list[UseKey] = []
+            for segment in self.segments:
+                keys += segment.counts
+                segment.uses = None
+            self._may_poll = _may_poll(self._works)
+            self._uses = [*self._coalesced(keys), self._turn]
         return self._uses
+
+    def uses_of(self, segment: Segment) -> list[Use]:
+        """Call `uses` first."""
+        if segment.uses is None:
+            segment.uses = self._coalesced(list(segment.counts))
+        return segment.uses
 
     def replace(self, step: int, work: Work) -> bool:
         """Changes a launch for later replays. False if that needs other nodes."""
@@ -182,16 +192,17 @@ class Instance:
             segment.changes[last + 1 - len(work.commands) + at] = work.commands[at]
         self._works[position] = work
         if not are_alike(old.uses, work.uses):
-            recount(self._counts, use_keys(old.uses), use_keys(work.uses))
+            recount(segment.counts, use_keys(old.uses), use_keys(work.uses))
             self._uses = None
         return True
 
-    def _may_poll(self) -> bool:
-        work: Work
-        for work in self._works:
-            if work.kernels and not _never_polls(work.uses):
-                return True
-        return False
+    def _coalesced(self, keys: list[UseKey]) -> list[Use]:
+        use: Use
+        uses = coalesced(keys)
+        if self._may_poll:
+            for use in uses:
+                use.mode &= ~NEVER_POLLS
+        return uses
 
     def _add(self, work: Work, stage: int, before: tuple[int, ...]) -> None:
         segment: Segment = self.segments[stage]
@@ -208,6 +219,14 @@ class Instance:
             if work.commands and not work.kernels:
                 segment.transfer_uses += work.uses
         self._places.append((stage, len(segment.commands) - 1))
+
+
+def _may_poll(works: list[Work]) -> bool:
+    work: Work
+    for work in works:
+        if work.kernels and not _never_polls(work.uses):
+            return True
+    return False
 
 
 def _never_polls(uses: list[Use]) -> bool:
