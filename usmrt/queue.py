@@ -47,7 +47,7 @@ from .streams.foreign import handle_of
 from .streams.needs import Needs, Point
 from .streams.stream import Stream
 from .support import settings
-from .support.dtypes import brief, same_layout, spelled
+from .support.dtypes import brief, is_native, same_layout, spelled
 from .support.handles import refuse_pickling
 from .support.raw import new_bytes, small
 
@@ -172,7 +172,7 @@ class Queue:
         """A contiguous copy of the data. A list of arrays becomes a table of pointers."""
         pointees: Pointees = {}
         values = data
-        if type(data) is not _ndarray or dtype is not None or not data.dtype.isnative:
+        if type(data) is not _ndarray or dtype is not None or not _is_native(data.dtype):
             values = contents(data, dtype, pointees)
         self._scheduler.check_open()
         region = allocate(planned(values.shape, values.dtype), self._owner, self._pool(kind))
@@ -604,3 +604,8 @@ def _check_alike(dst: Any, destination: Region | None, src: Any, source: Region 
             f"cannot copy shape {source_shape} of {spelled(source_dtype)} to shape {shape} of "
             f"{spelled(dtype)}"
         )
+
+
+def _is_native(dtype: Any) -> bool:
+    """Quick for a plain dtype, which is what most uploads have."""
+    return bool(dtype.isnative) if dtype.names is None else is_native(dtype)
