@@ -113,6 +113,7 @@ def test_numpys_guess_at_a_dtype_changes_no_value(q):
 @rule(1)
 def test_an_array_field_in_another_byte_order_is_converted_or_refused(q):
     foreign = np.array([([1, 2],)], [("pair", ">i4", 2)])
+    assert q.asarray(foreign)[0].pair.tolist() == [1, 2]
     assert q.asarray(foreign, dtype=[("pair", "i4", 2)])[0].pair.tolist() == [1, 2]
     with pytest.raises(usmrt.ArgumentError, match="byte order"):
         q.zeros(1, foreign.dtype)
