@@ -194,6 +194,7 @@ print("libclang" in open("/proc/self/maps").read())
 """
 
 
+@pytest.mark.slow
 def test_eight_processes_leave_one_whole_entry_that_needs_no_libclang(folder):
     command = [sys.executable, "-c", CHILD]
     children = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(8)]

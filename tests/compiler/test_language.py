@@ -251,6 +251,7 @@ def test_host_code_may_share_names_and_classes_with_kernels(toolchain_for):
     assert compiled(toolchain_for("sm_90"), helper + KERNEL).kernels
 
 
+@pytest.mark.slow
 def test_host_code_is_left_out_and_lines_are_kept(each_toolchain, tmp_path):
     (tmp_path / "helpers.h").write_text(HELPERS)
     (path := tmp_path / "app.cu").write_text(HOST_PROGRAM)

@@ -90,6 +90,7 @@ template <int X, int Y> __device__ void each(const int* in, int valid, long long
 SHAPES = [(1, 1), (5, 3), (32, 1), (33, 1), (25, 8), (1024, 1)]
 
 
+@pytest.mark.slow
 def test_blocks_of_any_shape_reduce_and_scan(q):
     kernel = (
         "__global__ void k{0}_{1}(const int* a, int n, long long* b) {{ each<{0}, {1}>(a, n, b); }}"

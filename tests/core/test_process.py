@@ -132,6 +132,7 @@ def test_a_bad_setting_is_named(variable, value):
     assert repr(value) in result.stdout, result.stderr
 
 
+@pytest.mark.slow
 def test_a_million_launches_leave_memory_flat():
     result = run("""
 def resident():

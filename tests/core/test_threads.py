@@ -262,6 +262,7 @@ def test_queues_on_one_array_each_wait_for_one_other(is_behind_task):
     assert sum(isinstance(command, Fill) for command in device.log) == count
 
 
+@pytest.mark.slow
 def test_commands_that_nobody_waits_for_leave_memory_flat(q):
     other, add = usmrt.Queue(context=q.context), q.compile(KERNELS)["add"]
     a, data = q.zeros(64, np.uint32, "device"), np.zeros(64, np.uint32)

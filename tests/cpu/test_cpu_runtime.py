@@ -162,6 +162,7 @@ def test_an_update_does_not_disturb_a_launch_in_flight(rig, module, gate):
 
 
 @pytest.mark.parametrize("is_chain", [True, False])
+@pytest.mark.slow
 def test_a_graph_of_100000_nodes(rig, module, is_chain):
     cells = rig.zeros(2, np.uint32)
     cells[1] = 1

@@ -83,6 +83,7 @@ def test_a_run_that_shows_nothing_does_not_pass(conformance, selection, verdict)
     assert result.stdout.endswith(f"FAILED: {verdict}\n")
 
 
+@pytest.mark.slow
 def test_a_driver_that_ends_the_process_still_gets_a_report(on_wrapped, tmp_path):
     result = on_wrapped("EndsTheProcess", "--rule=copies.6", "--rule=usm.1", "--report=report.txt")
     assert (result.returncode, row(result, "usm")) == (1, (3, 0, 0, 0))
@@ -91,6 +92,7 @@ def test_a_driver_that_ends_the_process_still_gets_a_report(on_wrapped, tmp_path
     assert "wrapped:0: " in report
 
 
+@pytest.mark.slow
 def test_the_report_says_whether_atomics_are_lost_with_no_prefetch(on_wrapped, tmp_path):
     result = on_wrapped("LosesAtomics", "--rule=usm.1", "--report=report.txt", HSA_XNACK="1")
     assert result.returncode == 0, result.stdout + result.stderr
@@ -100,6 +102,7 @@ def test_the_report_says_whether_atomics_are_lost_with_no_prefetch(on_wrapped, t
     assert "HSA_XNACK=1" in report
 
 
+@pytest.mark.slow
 def test_the_report_takes_no_managed_memory_where_it_is_forbidden(conformance, tmp_path):
     result = conformance("--device=cpu", "--rule=usm.1", "--report=report.txt", USMRT_MANAGED="0")
     assert result.returncode == 0, result.stdout + result.stderr

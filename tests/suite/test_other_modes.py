@@ -2,8 +2,9 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_without_check_mode(conformance):
     result = conformance("--device=cpu", "--no-check", "--require=several_devices")
     assert result.returncode == 0, result.stdout + result.stderr
