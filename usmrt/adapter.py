@@ -8,7 +8,7 @@ A failure is raised as one of the classes in `usmrt.errors`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Protocol
@@ -87,7 +87,8 @@ class Function(NamedTuple):
     atomics_need: AtomicsNeed = AtomicsNeed.NOTHING
     registers: int = 0
     local_bytes: int = 0
-    may_poll: bool = True  # it may be waiting for a write of the host's, as it runs
+    # It may be waiting for a write of the host's, as it runs. A function is called only at need.
+    may_poll: bool | Callable[[], bool] = True
 
 
 class Launch(NamedTuple):

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Final, final
+from typing import Any, Final, cast, final
 
 from ..adapter import GRAPHS
 from ..device import Device
+from ..kernels.plan import Plan
 from ..memory.chunk import Chunk, Use, new_use, whole
 from ..memory.ledger import NEVER_POLLS, WRITE
 from ..memory.space import Cleanup, Space
@@ -137,6 +138,7 @@ class Instance:
     _positions: list[int]
     _works: list[Work]
     _uses: list[Use] | None
+    _minds_polling: bool  # some kernel's atomics are safe under a view, if no kernel polls
     _may_poll: bool
     _places: list[tuple[int, int]]  # each step's segment, and its last node
 
@@ -150,6 +152,7 @@ class Instance:
         self._positions = flat.positions
         self._works = [step.work_on(device) for step in flat.steps]
         self._uses = None
+        self._minds_polling = self._may_poll = False
         self._places = []
         for work, before in zip(self._works, flat.edges, strict=True):
             stage = 0
@@ -170,7 +173,8 @@ class Instance:
             for segment in self.segments:
                 keys += segment.counts
                 segment.uses = None
-            self._may_poll = _may_poll(self._works)
+            self._minds_polling = _minds_polling(keys)
+            self._may_poll = self._minds_polling and _may_poll(self._works)
             self._uses = [*self._coalesced(keys), self._turn]
         return self._uses
 
@@ -193,6 +197,8 @@ class Instance:
         self._works[position] = work
         if not are_alike(old.uses, work.uses):
             recount(segment.counts, use_keys(old.uses), use_keys(work.uses))
+            self._uses = None
+        elif self._minds_polling and work.keeper is not old.keeper:
             self._uses = None
         return True
 
@@ -224,15 +230,14 @@ class Instance:
 def _may_poll(works: list[Work]) -> bool:
     work: Work
     for work in works:
-        if work.kernels and not _never_polls(work.uses):
+        if work.kernels and cast(Plan, work.keeper).may_poll():
             return True
     return False
 
 
-def _never_polls(uses: list[Use]) -> bool:
-    use: Use
-    for use in uses:
-        if use.mode & NEVER_POLLS:
+def _minds_polling(keys: list[UseKey]) -> bool:
+    for key in keys:
+        if key[3] & NEVER_POLLS:
             return True
     return False
 

@@ -96,6 +96,7 @@ class Plan:
     range_blocks: dict[Any, tuple[int, ...]]  # and by its range, where that matters
     range_shapes: dict[Any, Any]  # the grid, block and shared bytes, by what parallel_for was given
     _handle: int
+    _may_poll: Any  # the function's, until it has been asked
     _info: KernelInfo
     _homes: dict[str, Module]
     _checks_grid: bool
@@ -114,7 +115,8 @@ class Plan:
         self.module = module
         self.device = module.device
         self.function = module.function(info.name)
-        self.write_mode = _write_mode(info, self.function, self.device)
+        self._may_poll = self.function.may_poll
+        self.write_mode = self._write_mode(info)
         # Check mode reports a write through const, so there it need not be expected.
         expects_writes = info.may_write_const and not self.owner.space.check
         modes = (self.write_mode, self.write_mode if expects_writes else READ)
@@ -214,6 +216,13 @@ class Plan:
             self._cooperative = twin
         return twin
 
+    def may_poll(self) -> bool:
+        """Finding out may take reading all of the kernel's code."""
+        answer = self._may_poll
+        if callable(answer):
+            answer = self._may_poll = answer()
+        return bool(answer)
+
     def resident_blocks(self, block: int, shared: int) -> int:
         """On one compute unit."""
         if block > self.function.max_block_size or shared > self.max_shared:
@@ -226,6 +235,16 @@ class Plan:
             return 0
         adapter = self.owner.space.timeline.adapter
         return adapter.cooperative_blocks(index_of(self.device), self._handle, block, shared)
+
+    def _write_mode(self, info: KernelInfo) -> int:
+        if self.function.atomics_need:
+            mode = WRITE | ATOMIC | FRAGILE
+            if self.function.atomics_need == AtomicsNeed.COARSE_GRAIN:
+                mode |= NEEDS_COARSE_GRAIN
+            return mode if self.may_poll() else mode | NEVER_POLLS
+        if info.uses_atomics and not info_of(self.device).atomics_survive_migration:
+            return WRITE | ATOMIC
+        return WRITE
 
     def _check_grid(self, call: KernelCall) -> None:
         if not self.is_cooperative:
@@ -277,17 +296,6 @@ def checked_count(what: str, value: Any, least: int) -> Any:
 def capped_count(what: str, value: Any, least: int) -> int:
     number = small(value)
     return min(number, _HUGE) if number >= least else min(checked_count(what, value, least), _HUGE)
-
-
-def _write_mode(info: KernelInfo, function: Function, device: Device) -> int:
-    if function.atomics_need:
-        mode = WRITE | ATOMIC | FRAGILE
-        if function.atomics_need == AtomicsNeed.COARSE_GRAIN:
-            mode |= NEEDS_COARSE_GRAIN
-        return mode if function.may_poll else mode | NEVER_POLLS
-    if info.uses_atomics and not info_of(device).atomics_survive_migration:
-        return WRITE | ATOMIC
-    return WRITE
 
 
 def _axes(value: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import usmrt
+from usmrt.adapters.hip.platforms.amd.atomics import Machine
 from usmrt.memory import pool
 
 from . import machine, raw_hip
@@ -43,6 +44,8 @@ extern "C" __global__ void add_and_use(float* sum) {
 static __device__ __noinline__ void add_one(float* sum) { unsafeAtomicAdd(sum, 1.0f); }
 extern "C" __global__ void add_in_a_call(float* sum) { add_one(sum); }
 extern "C" __global__ void add_integers(unsigned* sum) { atomicAdd(sum, 1u); }
+extern "C" __global__ void reset(unsigned* pair) { pair[1] = 0; }
+extern "C" __global__ void look(unsigned* pair) { ((volatile unsigned*)pair)[0]; }
 """
 )
 
@@ -191,6 +194,25 @@ def test_a_graph_of_kernels_that_never_poll_is_protected_under_a_view(q, foreign
     assert view.tolist() == EXACT
 
 
+@only_on("single", "evicting")
+def test_a_plain_kernel_is_read_once_and_only_for_a_graph_with_atomics(q, foreign, monkeypatch):
+    read, may_poll = [], Machine.may_poll
+    monkeypatch.setattr(Machine, "may_poll", lambda *all: read.append(all[2]) or may_poll(*all))
+    pair = q.asarray(np.uint32(UNTOUCHED))
+    with q.capture() as plain:
+        q.launch(foreign["reset"], 1, 1, pair)
+    q.replay(plain)
+    assert read == []
+    view = pair.numpy()
+    for _ in range(2):
+        with q.capture() as mixed:
+            q.replay(plain)
+            q.launch(foreign["min_and_xor"], 1, 16, pair)
+        q.replay(mixed).wait()
+        assert view.tolist() == EXACT
+    assert read == ["min_and_xor", "reset"]
+
+
 @only_on("evicting")
 def test_a_prefetch_that_atomics_rely_on_does_not_overtake_the_kernel_before_it(q, foreign):
     pair, lost_before = q.zeros(2, np.uint32), machine.count("lost_atomics")
@@ -206,11 +228,13 @@ def test_a_replay_warns_where_another_node_may_poll_through_a_view(q, foreign):
     total = q.zeros(1, np.float32)
     with q.capture() as graph:
         q.launch(foreign["add_reals"], 1, 16, total)
-        q.launch(foreign["add_integers"], 1, 1, total.view(np.uint32))
+        node = q.launch(foreign["add_integers"], 1, 1, q.zeros(1, np.uint32))
     view = total.numpy()
+    q.replay(graph).wait()
+    assert view[0] == 16
+    node.update(kernel=foreign["look"])
     with pytest.warns(usmrt.HostAtomicsWarning, match="NumPy view"):
         q.replay(graph).wait()
-    assert view.view(np.uint32)[0] == 1
 
 
 @only_on(*WITH_HMM)

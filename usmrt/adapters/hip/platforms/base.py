@@ -62,7 +62,9 @@ class Platform(ABC):
         """Why the driver must not be given this code, which is complete, if it must not."""
         return ""
 
-    def read_atomics(self, device: int, code: bytes, symbol: str) -> tuple[AtomicsNeed, bool]:
+    def read_atomics(
+        self, device: int, code: bytes, symbol: str
+    ) -> tuple[AtomicsNeed, bool | Callable[[], bool]]:
         """A Function's `atomics_need` and `may_poll`, from code that the driver has loaded."""
         return AtomicsNeed.NOTHING, True
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .....adapter import (
@@ -110,11 +111,12 @@ class AmdPlatform(Platform):
             "load the file as it was built"
         )
 
-    def read_atomics(self, device: int, code: bytes, symbol: str) -> tuple[AtomicsNeed, bool]:
+    def read_atomics(
+        self, device: int, code: bytes, symbol: str
+    ) -> tuple[AtomicsNeed, bool | Callable[[], bool]]:
         machine = self._machines[device]
         try:
-            need = machine.need_of(code, symbol)
-            return need, not need or machine.may_poll(code, symbol)
+            return machine.need_of(code, symbol), partial(_may_poll, machine, code, symbol)
         except OSError:  # it has what looks like an atomic, and there is no way to read it
             return AtomicsNeed.PREFETCH, True
 
@@ -172,6 +174,13 @@ class AmdPlatform(Platform):
             raise DeviceError(f"{call} returned status {status} for device {device}")
         name = bytes(self.api.ffi.buffer(properties.gcnArchName))
         return name.partition(b"\0")[0].decode(errors="replace")
+
+
+def _may_poll(machine: Machine, code: bytes, symbol: str) -> bool:
+    try:
+        return not code.startswith(MAGIC) or machine.may_poll(code, symbol)
+    except OSError:  # there is no way to read it
+        return True
 
 
 def _version(library: Library) -> tuple[int, int]:
