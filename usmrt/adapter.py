@@ -373,6 +373,13 @@ class Adapter(ABC):
         """Of whole pages, at once. Called only if some Function has an `atomics_need`."""
         self._lacks(MANAGED_MEMORY)
 
+    def foreign_memory(self, device: int, address: int, nbytes: int) -> Memory | None:
+        """What another library's memory is to atomics, or None if that is not known.
+
+        Coarse-grained memory counts as "device". Called only for a Function with an `atomics_need`.
+        """
+        return None
+
     # MIRRORED_MEMORY
 
     def mirror_granularity(self, device: int) -> int:

@@ -9,6 +9,7 @@ import pytest
 
 from usmrt.adapters.hip import api
 from usmrt.adapters.hip.platforms import rtc_calls
+from usmrt.adapters.hip.platforms.amd import pointers
 from usmrt.adapters.hip.platforms.nvidia import cuda
 
 # `shape` spells how a value travels: a pointer is an 8-byte integer, an enum a 4-byte one.
@@ -97,6 +98,7 @@ def test_table_matches_amds_headers(vendor, major):
         for name, value in CONSTANTS
         if major > 5 or name not in NOT_IN_ROCM_5
     ]
+    lines.append(require(f"hipMemoryTypeDevice == {pointers.device_type(major)}"))
     assert errors(include, lines) == ""
     assert unchecked <= ({"hipDeviceSetLimit"} if major == 5 else set())
 
@@ -200,6 +202,10 @@ CUDA_NAMES = {
     "hipMemAllocationTypePinned": "CU_MEM_ALLOCATION_TYPE_PINNED",
     "hipMemAttachGlobal": "CU_MEM_ATTACH_GLOBAL",
     "hipMemLocationTypeDevice": "CU_MEM_LOCATION_TYPE_DEVICE",
+    "hipMemRangeAttributeCoherencyMode": None,
+    "hipMemRangeCoherencyModeCoarseGrain": None,
+    "HIP_POINTER_ATTRIBUTE_MEMORY_TYPE": None,
+    "HIP_POINTER_ATTRIBUTE_IS_MANAGED": None,
     "hipMemcpyDefault": None,
     "hipMemcpyDeviceToDevice": None,
     "hipStreamNonBlocking": "CU_STREAM_NON_BLOCKING",

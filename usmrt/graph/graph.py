@@ -117,15 +117,15 @@ class Recording:
         if instance is None or instance.device is not scheduler.device:
             instance = self._latest = self._instance(scheduler.device)
         uses = instance.uses()
-        space.review(uses, scheduler.device, "the graph")
+        foreign = space.review(uses, scheduler.device, "the graph")
         if space.dropped_graphs:
             space.give_back()
         segment = instance.segments[0]
         if len(instance.segments) == 1 and not segment.tasks:
-            return scheduler.submit(segment.next_replay(uses), depends_on, False)
+            return scheduler.submit(segment.next_replay(uses, foreign), depends_on, False)
         works: list[Work] = []
         for segment in instance.segments:
-            works.append(segment.next_replay(instance.uses_of(segment)))
+            works.append(segment.next_replay(instance.uses_of(segment), foreign))
             for task in segment.tasks:
                 works.append(_task(task))
         # The two ends order the whole replay against other work.

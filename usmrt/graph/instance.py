@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Final, cast, final
 
 from ..adapter import GRAPHS
@@ -65,7 +66,7 @@ class Segment:
         self._handle = self._cleanup = None
         self._executables = ()
 
-    def next_replay(self, uses: list[Use]) -> Work:
+    def next_replay(self, uses: list[Use], foreign: list[Use] | None) -> Work:
         """A replay may be issued late, and must not see the updates that came after it."""
         if self.changes:
             self._version += 1
@@ -77,12 +78,18 @@ class Segment:
         work = new_work([replay], uses)
         work.kernels = self.kernels
         work.stores = self.stores or None
-        if self.kernels and self.transfer_uses:
+        if self.kernels and foreign is not None:
+            work.action = partial(self.before_foreign, foreign)
+        elif self.kernels and self.transfer_uses:
             work.action = self.before_transfers
         return work
 
     def before_transfers(self, stream: Stream) -> None:
         self._space.residency.before_transfer(stream, self.transfer_uses)
+
+    def before_foreign(self, foreign: list[Use], stream: Stream) -> None:
+        self.before_transfers(stream)
+        self._space.prefetch_foreign(foreign, stream)
 
     def launch(self, driver: Driver, stream: int, version: int) -> None:
         """Replays of one graph are issued one after another, so this needs no lock."""

@@ -5,6 +5,7 @@ The caller is outside the section, since converting a value may run the user's c
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Final
 
 from ..arrays.casting import Mismatch
@@ -16,6 +17,7 @@ from ..errors import ArgumentError, PointerError
 from ..memory.chunk import Use, new_use, whole
 from ..memory.work import Work, new_work
 from ..streams.driver import KernelCall
+from ..streams.stream import Stream
 from ..support.dtypes import brief, spelled
 from ..support.raw import get_word, new_bytes, put_integer
 from .operands import Operand, is_foreign, take_operand
@@ -62,7 +64,9 @@ def bind(plan: Plan, call: KernelCall, args: tuple[Any, ...], indirect: Any, is_
             if not isinstance(array, HasRegion):
                 raise ArgumentError(f"indirect takes True or arrays, not {brief(array)}")
             _reach_array(work, plan, region_of(array), plan.write_mode)
-    space.review(work.uses, plan.device, plan.name)
+    foreign = space.review(work.uses, plan.device, plan.name)
+    if foreign is not None and is_live:
+        work.action = partial(_prefetch_foreign, plan, foreign)
     add_globals(work, plan)
     return work
 
@@ -73,6 +77,10 @@ def add_globals(work: Work, plan: Plan) -> None:
         if plan.before:
             work.commands = plan.before + work.commands + plan.after
     work.keeper = plan  # which keeps the code loaded
+
+
+def _prefetch_foreign(plan: Plan, foreign: list[Use], stream: Stream) -> None:
+    plan.owner.space.prefetch_foreign(foreign, stream)
 
 
 def _make_findable(work: Work) -> None:

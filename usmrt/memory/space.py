@@ -7,17 +7,18 @@ import warnings
 from collections import deque
 from typing import Any, final
 
-from ..adapter import HOST_ATOMICS
+from ..adapter import HOST_ATOMICS, MANAGED_MEMORY
 from ..device import Device, index_of
 from ..errors import ArgumentError, HostAtomicsWarning, PointerError
+from ..streams.driver import PageMove
 from ..streams.foreign import ForeignStreams
 from ..streams.needs import Needs, no_needs
-from ..streams.stream import have_finished
+from ..streams.stream import Stream, have_finished
 from ..streams.timeline import Timeline
 from ..support.section import Section, shield
-from .chunk import Chunk, Slab, Use, token
+from .chunk import LIVE, Chunk, Slab, Use, token, whole
 from .heap import Heap
-from .ledger import ATOMIC, FRAGILE, WRITE
+from .ledger import ATOMIC, FRAGILE, NEEDS_COARSE_GRAIN, WRITE
 from .ordering import History
 from .pool import is_in_use
 from .residency.base import Counters, Residency
@@ -31,6 +32,11 @@ _ON_EXPOSED_MEMORY = (
     "{kernel} uses atomics that {device} carries out only on coarse-grained memory, and may write "
     "shared memory that a NumPy view or .ptr keeps fine-grained, so updates may be lost; drop the "
     "view before the launch, or use .device_ptr"
+)
+_ON_FOREIGN_MEMORY = (
+    "{kernel} uses atomics that {device} carries out only on coarse-grained memory, and may write "
+    "fine-grained managed memory of another library or context, so updates may be lost; copy it "
+    "with q.asarray, or have its owner advise hipMemAdviseSetCoarseGrain"
 )
 
 
@@ -97,12 +103,13 @@ class Space:
             self.timeline.add_queued_by(task, needs, users)
         return needs
 
-    def review(self, uses: list[Use], device: Device, kernel: str) -> None:
+    def review(self, uses: list[Use], device: Device, kernel: str) -> list[Use] | None:
         """Refuses, or warns of, memory that a kernel on this device cannot use as it will.
 
-        Called outside the section.
+        Gives what `prefetch_foreign` must be called with, if anything. Called outside the section.
         """
         use: Use
+        foreign: list[Use] | None = None
         for use in uses:
             slab = use.chunk.slab
             if slab.home is not None and slab.home is not device:
@@ -112,9 +119,21 @@ class Space:
                     address = use.chunk.address
                     raise PointerError(f"{kernel} may write the read-only memory at {address:#x}")
                 if use.mode & FRAGILE:
-                    self._protect_atomics(use, device, kernel)
+                    foreign = foreign or []
+                    self._protect_atomics(use, device, kernel, foreign)
                 elif HOST_ATOMICS not in device.capabilities:
                     self._warn_of_atomics(_ON_PINNED_MEMORY, device, kernel)
+        return foreign or None
+
+    def prefetch_foreign(self, uses: list[Use], stream: Stream) -> None:
+        """Before each kernel, since the owner may move the pages unseen. Needs the section."""
+        use: Use
+        stream.mark()  # or AMD's runtime lets the prefetch overtake the kernel before it
+        for use in uses:
+            if use.chunk is self.foreign_memory or use.chunk in self.heap.imports.chunks:
+                nbytes = use.end - use.start
+                stream.preparations.append(PageMove(use.start, nbytes, stream.driver.index))
+                self.counters.count_prefetch(nbytes)
 
     def after_wait(self) -> None:
         """The user has learnt that some work has finished. Needs the section, and may wait."""
@@ -157,20 +176,42 @@ class Space:
                 f"{peer.selector}: copy it over, or use shared memory"
             )
 
-    def _protect_atomics(self, use: Use, device: Device, kernel: str) -> None:
+    def _protect_atomics(self, use: Use, device: Device, kernel: str, foreign: list[Use]) -> None:
         slab: Slab
+        chunk: Chunk
         with self.section:
             self.timeline.check_open()
             problem = "" if self.residency.protect_atomics(use) else _ON_EXPOSED_MEMORY
             slabs = [use.chunk.slab]
             if use.chunk is self.history.everything:
                 self.heap.collect()
-                slabs = self.heap.slabs.values() + [each.slab for each in self.heap.imports.chunks]
+                slabs = self.heap.slabs.values()
+                for chunk in list(self.heap.imports.chunks):
+                    if chunk.state == LIVE and not chunk.slab.is_read_only:
+                        reach = whole(chunk, use.mode)
+                        problem = self._protect_foreign(reach, device, foreign) or problem
+            elif use.chunk is self.foreign_memory or use.chunk.slab.is_import:
+                slabs = []
+                problem = self._protect_foreign(use, device, foreign)
             for slab in slabs:
                 if slab.is_on_host and not slab.is_staging and is_in_use(slab):
                     problem = _ON_PINNED_MEMORY
         if problem and not self.heap.has_warned_of_atomics:
             self._warn_of_atomics(problem, device, kernel)
+
+    def _protect_foreign(self, use: Use, device: Device, foreign: list[Use]) -> str:
+        """Gives the warning, if any. The grain stays: the owner's kernels may be polling."""
+        adapter = self.timeline.python()
+        memory = adapter.foreign_memory(index_of(device), use.start, use.end - use.start)
+        if memory == "pinned" or (memory is None and use.chunk.slab.is_on_host):
+            return _ON_PINNED_MEMORY
+        if memory != "managed":
+            return ""
+        if use.mode & NEEDS_COARSE_GRAIN or MANAGED_MEMORY not in device.capabilities:
+            return _ON_FOREIGN_MEMORY
+        if self.residency.policy != "never":
+            foreign.append(use)
+        return ""
 
     def _warn_of_atomics(self, problem: str, device: Device, kernel: str) -> None:
         slab: Slab

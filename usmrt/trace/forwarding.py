@@ -136,6 +136,9 @@ class Forwarding(Adapter):
     def set_grain(self, device: int, address: int, nbytes: int, is_coarse: bool) -> None:
         self._inner.set_grain(device, address, nbytes, is_coarse)
 
+    def foreign_memory(self, device: int, address: int, nbytes: int) -> Memory | None:
+        return self._inner.foreign_memory(device, address, nbytes)
+
     def set_stack_size(self, device: int, nbytes: int) -> None:
         self._inner.set_stack_size(device, nbytes)
 

@@ -149,6 +149,12 @@ class HipAdapter(Adapter):
         advice = MemoryAdvice[f"hipMemAdvise{'Set' if is_coarse else 'Unset'}CoarseGrain"]
         self._advise(device, address, nbytes, advice, advice.name)
 
+    def foreign_memory(self, device: int, address: int, nbytes: int) -> Memory | None:
+        self._activate(device)
+        memory = self._platform.foreign_memory(address, nbytes)
+        self._driver.forget_error()
+        return memory
+
     def _advise(self, device: int, address: int, nbytes: int, advice: int, name: str) -> None:
         self._activate(device)
         subject = f"{name} on {nbytes} bytes at {address:#x}"

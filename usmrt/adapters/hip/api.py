@@ -102,6 +102,8 @@ class Constant(IntEnum):
     hipMemAllocationTypePinned = 1
     hipMemAttachGlobal = 1
     hipMemLocationTypeDevice = 1
+    hipMemRangeAttributeCoherencyMode = 100
+    hipMemRangeCoherencyModeCoarseGrain = 1
     hipMemcpyDefault = 4
     hipMemcpyDeviceToDevice = 3
     hipStreamNonBlocking = 1
@@ -109,6 +111,8 @@ class Constant(IntEnum):
     HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1
     HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3
     HIP_FUNC_ATTRIBUTE_NUM_REGS = 4
+    HIP_POINTER_ATTRIBUTE_MEMORY_TYPE = 2
+    HIP_POINTER_ATTRIBUTE_IS_MANAGED = 8
 
 
 # Pointers in C. They are declared to cffi as integers, which pass with no conversion.
@@ -135,6 +139,8 @@ ENUMS = (
     "hipMemAllocationGranularity_flags",
     "hipMemcpyKind",
     "hipMemoryAdvise",
+    "hipMemRangeAttribute",
+    "hipPointer_attribute",
     "hipStreamCaptureStatus",
 )
 
@@ -217,6 +223,10 @@ FUNCTIONS = {
     "hipMallocManaged": Entry("address*, size_t, unsigned", "managed"),
     "hipMemPrefetchAsync": Entry("const_address, size_t, int, hipStream_t", "managed"),
     "hipMemAdvise": Entry("const_address, size_t, hipMemoryAdvise, int", "managed"),
+    "hipPointerGetAttribute": Entry("void*, hipPointer_attribute, address", "pointers"),
+    "hipMemRangeGetAttribute": Entry(
+        "void*, size_t, hipMemRangeAttribute, const_address, size_t", "pointers"
+    ),
     # Virtual memory. ROCm 5 lays hipMemAllocationProp out differently, so it goes without.
     "hipMemGetAllocationGranularity": Entry(
         "size_t*, const hipMemAllocationProp*, hipMemAllocationGranularity_flags", "mirrors", 6

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ....adapter import AtomicsNeed, DeviceInfo, NativeCalls, NativeCopy, Texture, Toolchain
+from ....adapter import AtomicsNeed, DeviceInfo, Memory, NativeCalls, NativeCopy, Texture, Toolchain
 from ....errors import DeviceError
 from ..api import Api, Attribute, Constant, Status
 
@@ -67,6 +67,9 @@ class Platform(ABC):
     ) -> tuple[AtomicsNeed, bool | Callable[[], bool]]:
         """A Function's `atomics_need` and `may_poll`, from code that the driver has loaded."""
         return AtomicsNeed.NOTHING, True
+
+    def foreign_memory(self, address: int, nbytes: int) -> Memory | None:
+        return None
 
     def amend_native_calls(self, calls: NativeCalls) -> NativeCalls:
         """`calls` has those of the table's functions that are C."""

@@ -14,6 +14,7 @@ from .....adapter import (
     MANAGED_MEMORY,
     AtomicsNeed,
     DeviceInfo,
+    Memory,
     Toolchain,
     Unavailable,
 )
@@ -22,6 +23,7 @@ from .....support.elf import MAGIC, Elf
 from ... import api
 from ...library import Library
 from ..base import Platform
+from . import pointers
 from .atomics import Machine
 from .queues import HardwareQueues
 from .toolchain import Hiprtc
@@ -119,6 +121,11 @@ class AmdPlatform(Platform):
             return machine.need_of(code, symbol), partial(_may_poll, machine, code, symbol)
         except OSError:  # it has what looks like an atomic, and there is no way to read it
             return AtomicsNeed.PREFETCH, True
+
+    def foreign_memory(self, address: int, nbytes: int) -> Memory | None:
+        if not self.api.has("pointers"):
+            return None
+        return pointers.memory_at(self.api, self.version[0], address, nbytes)
 
     def explain(self, status: int) -> str:
         lacks_atomics = not all(machine.has_pcie_atomics for machine in self._machines.values())
