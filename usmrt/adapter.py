@@ -8,7 +8,7 @@ A failure is raised as one of the classes in `usmrt.errors`.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Protocol
@@ -87,7 +87,8 @@ class Function(NamedTuple):
     atomics_need: AtomicsNeed = AtomicsNeed.NOTHING
     registers: int = 0
     local_bytes: int = 0
-    may_poll: bool = True  # it may be waiting for a write of the host's, as it runs
+    # It may be waiting for a write of the host's, as it runs. A function is called only at need.
+    may_poll: bool | Callable[[], bool] = True
 
 
 class Launch(NamedTuple):
@@ -371,6 +372,13 @@ class Adapter(ABC):
     def set_grain(self, device: int, address: int, nbytes: int, is_coarse: bool) -> None:
         """Of whole pages, at once. Called only if some Function has an `atomics_need`."""
         self._lacks(MANAGED_MEMORY)
+
+    def foreign_memory(self, device: int, address: int, nbytes: int) -> Memory | None:
+        """What another library's memory is to atomics, or None if that is not known.
+
+        Coarse-grained memory counts as "device". Called only for a Function with an `atomics_need`.
+        """
+        return None
 
     # MIRRORED_MEMORY
 

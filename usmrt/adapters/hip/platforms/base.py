@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ....adapter import AtomicsNeed, DeviceInfo, NativeCalls, NativeCopy, Texture, Toolchain
+from ....adapter import AtomicsNeed, DeviceInfo, Memory, NativeCalls, NativeCopy, Texture, Toolchain
 from ....errors import DeviceError
 from ..api import Api, Attribute, Constant, Status
 
@@ -62,9 +62,14 @@ class Platform(ABC):
         """Why the driver must not be given this code, which is complete, if it must not."""
         return ""
 
-    def read_atomics(self, device: int, code: bytes, symbol: str) -> tuple[AtomicsNeed, bool]:
+    def read_atomics(
+        self, device: int, code: bytes, symbol: str
+    ) -> tuple[AtomicsNeed, bool | Callable[[], bool]]:
         """A Function's `atomics_need` and `may_poll`, from code that the driver has loaded."""
         return AtomicsNeed.NOTHING, True
+
+    def foreign_memory(self, address: int, nbytes: int) -> Memory | None:
+        return None
 
     def amend_native_calls(self, calls: NativeCalls) -> NativeCalls:
         """`calls` has those of the table's functions that are C."""

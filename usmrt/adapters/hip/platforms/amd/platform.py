@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .....adapter import (
@@ -13,6 +14,7 @@ from .....adapter import (
     MANAGED_MEMORY,
     AtomicsNeed,
     DeviceInfo,
+    Memory,
     Toolchain,
     Unavailable,
 )
@@ -21,6 +23,7 @@ from .....support.elf import MAGIC, Elf
 from ... import api
 from ...library import Library
 from ..base import Platform
+from . import pointers
 from .atomics import Machine
 from .queues import HardwareQueues
 from .toolchain import Hiprtc
@@ -110,13 +113,19 @@ class AmdPlatform(Platform):
             "load the file as it was built"
         )
 
-    def read_atomics(self, device: int, code: bytes, symbol: str) -> tuple[AtomicsNeed, bool]:
+    def read_atomics(
+        self, device: int, code: bytes, symbol: str
+    ) -> tuple[AtomicsNeed, bool | Callable[[], bool]]:
         machine = self._machines[device]
         try:
-            need = machine.need_of(code, symbol)
-            return need, not need or machine.may_poll(code, symbol)
+            return machine.need_of(code, symbol), partial(_may_poll, machine, code, symbol)
         except OSError:  # it has what looks like an atomic, and there is no way to read it
             return AtomicsNeed.PREFETCH, True
+
+    def foreign_memory(self, address: int, nbytes: int) -> Memory | None:
+        if not self.api.has("pointers"):
+            return None
+        return pointers.memory_at(self.api, self.version[0], address, nbytes)
 
     def explain(self, status: int) -> str:
         lacks_atomics = not all(machine.has_pcie_atomics for machine in self._machines.values())
@@ -172,6 +181,13 @@ class AmdPlatform(Platform):
             raise DeviceError(f"{call} returned status {status} for device {device}")
         name = bytes(self.api.ffi.buffer(properties.gcnArchName))
         return name.partition(b"\0")[0].decode(errors="replace")
+
+
+def _may_poll(machine: Machine, code: bytes, symbol: str) -> bool:
+    try:
+        return not code.startswith(MAGIC) or machine.may_poll(code, symbol)
+    except OSError:  # there is no way to read it
+        return True
 
 
 def _version(library: Library) -> tuple[int, int]:
