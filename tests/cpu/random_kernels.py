@@ -10,6 +10,7 @@ import argparse
 import collections
 import hashlib
 import random
+import re
 
 import numpy as np
 
@@ -367,7 +368,7 @@ def main():
         ways.update(text.partition(":")[0] for text in executions)
         failures += len(different)
         print(f"{ways.total()} kernels, {failures} launches differ", *different, flush=True)
-        if any("failed" in text or "not compile" in text for text in executions):
+        if re.search("failed|not compile|refused", "\n".join(executions)):
             raise SystemExit("\n".join(executions))
     for way, count in ways.most_common():
         print(f"{count:6} {way}")

@@ -21,9 +21,7 @@ _ORDERING = re.compile(
 )
 _BYTES = re.compile(r"  (?:\w+ )?call void @llvm\.mem(?:cpy|move|set)[\w.]*(\(.*)")
 _DIVISION = re.compile(rf"  %\S+ = [su](?:div|rem) (?:exact )?(i\d+) [^,]*, ({LOCAL})")
-_WARP_OPERATION = re.compile(
-    rf"(.* call .*(?:{'|'.join(primitives.WARP_OPERATIONS)})\(.*, )[^,()]+(\).*)"
-)
+_WARP_OPERATION = re.compile(rf"(.* call .*(?:{'|'.join(primitives.WARP_OPERATIONS)}))(\(.*)")
 _LABEL = re.compile(r"([^\s:]+):")
 _PHI = re.compile(r"  %\S+ = phi ")
 _RUNNING_THREAD = "i32 -1"
@@ -76,7 +74,7 @@ class Instrumenter:
                 yield from self._before(line, is_on_fibres)
                 if meetings and (operation := _WARP_OPERATION.fullmatch(line)):
                     place = meetings.take_place(self._label, is_warp_operation=True)
-                    line = f"{operation[1]}i32 {place}{operation[2]}"
+                    line = operation[1] + _with_last_argument(operation[2], f"i32 {place}")
                 if meetings and primitives.YIELD in line and not meetings.may_spin(self._label):
                     continue  # the warp's other lanes would take it for a spin
             elif meetings and (label := _LABEL.match(line)):
@@ -148,3 +146,9 @@ class Instrumenter:
     def _name(self) -> str:
         self._names += 1
         return f"%hook{self._names}"
+
+
+def _with_last_argument(call: str, argument: str) -> str:
+    """The old one's attributes go with it, such as the range of lines that it could be."""
+    arguments, rest = bracketed(call)
+    return f"({', '.join([*items(arguments[1:-1])[:-1], argument])}) {rest}"
