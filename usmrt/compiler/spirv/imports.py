@@ -30,6 +30,8 @@ def replacement(name: str) -> str | None:
     """For the functions that usmrt serves itself, even where a module defines them."""
     if name in ("__assert_fail", "__devicelib_assert_fail"):
         return "Assert"
+    if name.startswith("spirv.llvm_umul_with_overflow_"):
+        return "UMulOverflow"  # icpx 2025.3's body for it tests a * b / a against a, not b
     return "Nothing" if name.startswith("__itt_") else None  # hooks for Intel's profilers
 
 

@@ -105,15 +105,15 @@ def _dot(writer: Writer, instruction: Instruction) -> None:
 
 
 def _pair(low: str, high: str) -> Operation:
-    """The result is a struct of two values, each of the operands' type."""
+    """The result is a struct of two values, each with as many components as the operands."""
 
     def write(writer: Writer, instruction: Instruction) -> None:
         left, right = (components(writer, arg) for arg in instruction.args)
         for member, template in enumerate((low, high)):
-            start = instruction.type.offsets[member]
+            part, start = instruction.type.member(member)
             for index, (a, b) in enumerate(zip(left, right, strict=True)):
-                name = a.type.name
-                place = f"(Address)&{instruction.name} + {start + index * a.type.size}"
+                name = part.scalar.name
+                place = f"(Address)&{instruction.name} + {start + index * part.scalar.size}"
                 writer.emit(f"*({name}*)({place}) = ({name})({template.format(a, b, T=name)});")
 
     return write
@@ -138,5 +138,6 @@ OPERATIONS: dict[str, Operation] = {
     "ISubBorrow": _pair("{0} - {1}", "{0} < {1}"),
     "UMulExtended": _pair("{0:wide} * {1}", "multiply_high({0}, {1})"),
     "SMulExtended": _pair("{0:wide} * {1}", "multiply_high({0:signed}, {1:signed})"),
+    "UMulOverflow": _pair("{0:wide} * {1}", "multiply_high({0}, {1}) != 0"),
     "PtrDiff": _pointer_difference,
 }
