@@ -205,7 +205,7 @@ class Decoder:
                     f"and was given {len(given)}"
                 )
             value = int.from_bytes(given, "little")
-        value = bool(value) if constant.type.kind == "bool" else value % (1 << constant.type.bits)
+        value = bool(value) if constant.type.kind == "bool" else value % (1 << constant.type.width)
         constant.op, constant.literals = "Constant", [int(value)]
 
     def _extended_name(self, instruction_set: int, number: int) -> str:
@@ -243,7 +243,7 @@ def _finish_switch(
     width = 2 if selector.type.size == 8 else 1
     for start in range(2, len(operands), width + 1):
         value = sum(operands[start + place] << 32 * place for place in range(width))
-        switch.literals.append(value % (1 << selector.type.bits))
+        switch.literals.append(value % (1 << selector.type.width))
         switch.args.append(resolve(operands[start + width]))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Protocol
 
-from . import built_ins
+from . import built_ins, odd_widths
 from .effects import Effects
 from .grammar import Storage
 from .instructions import Function, Instruction
@@ -80,7 +80,10 @@ class FunctionWriter:
             self._declarations.append(f"{instruction.type.name} {instruction.name};")
         try:
             if op in OPERATIONS:
+                odd_widths.check(instruction)
                 OPERATIONS[op](self, instruction)
+                if instruction.type.spare_bits:
+                    self.emit(f"{instruction.name} &= low_bits({instruction.type.width});")
             elif op in _ENDINGS:
                 self._end_block(instruction, block)
             elif op == "Label":

@@ -57,7 +57,7 @@ class Instruction:
 
     @property
     def signed_constant(self) -> int | None:
-        value, bits = self.constant, self.type.bits
+        value, bits = self.constant, self.type.width
         return None if value is None else value - (value >> bits - 1 << bits)
 
     @property

@@ -45,6 +45,8 @@ def check_sizes(params: list[Instruction]) -> None:
     total = RANGE.size + sum(value_type(param).size for param in params)
     if total > _MOST_BYTES:
         raise Unserved(f"its parameters take {total:,} bytes, and the limit is {_MOST_BYTES:,}")
+    for layout in (param.type for param in params if param.type.spare_bits):
+        raise Unserved(f"ints of {layout.width} bits are not served as parameters")
 
 
 def value_type(param: Instruction) -> Type:

@@ -1,13 +1,14 @@
 """Types, laid out as OpenCL C does, and how each is spelt in the generated C++.
 
 Integers are unsigned, a half is its 16 bits, and every pointer is a `char*`. A struct or an array
-is only its bytes. So two modules' types agree whenever their layouts do.
+is only its bytes. So two modules' types agree whenever their layouts do. An integer of a width that
+C++ lacks, as bit-fields give, is kept in the next larger one with its spare bits clear.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from .refusals import Unserved
@@ -28,6 +29,7 @@ class Type:
     count: int = 1
     storage: int = -1  # where a pointer points
     find_pointee: Callable[[], Type] | None = None  # late, since types may be recursive
+    spare_bits: int = 0  # of an integer that is narrower than its size
 
     @property
     def pointee(self) -> Type:
@@ -42,6 +44,11 @@ class Type:
     @property
     def bits(self) -> int:
         return 8 * self.scalar.size
+
+    @property
+    def width(self) -> int:
+        """The bits that hold its value."""
+        return self.bits - self.spare_bits
 
     @property
     def is_half(self) -> bool:
@@ -77,6 +84,9 @@ FLOATS = {bits: Type("float", f"f{bits}", bits // 8, bits // 8) for bits in (16,
 
 def number(kind: Kind, bits: int) -> Type:
     known = INTEGERS if kind == "int" else FLOATS
+    if kind == "int" and 0 < bits < 64 and bits not in known:
+        room = min(each for each in known if each > bits)
+        return replace(known[room], spare_bits=room - bits)
     if bits not in known:
         raise Unserved(f"{kind}s of {bits} bits are not served")
     return known[bits]
@@ -89,6 +99,8 @@ def pointer(storage: int, find_pointee: Callable[[], Type]) -> Type:
 def vector(element: Type, count: int) -> Type:
     if element.is_composite or not element.size or count not in (1, 2, 3, 4, 8, 16):
         raise Unserved(f"a vector of {count} {element.kind}s is not served")
+    if element.spare_bits:
+        raise Unserved(f"a vector of ints of {element.width} bits is not served")
     room = 4 if count == 3 else count
     size = element.size * room
     return Type("vector", f"Vector<{element.name}, {room}>", size, size, (element,), count=count)

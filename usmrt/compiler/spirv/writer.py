@@ -23,6 +23,9 @@ class Scalar(NamedTuple):
     type: Type
 
     def __format__(self, view: str) -> str:
+        if view == "signed" and self.type.spare_bits:
+            extended = f"extract_signed_bits({self.text}, 0, {self.type.width})"
+            return f"(i{self.type.bits}){extended}"
         if view == "signed":
             return f"(i{self.type.bits}){self.text}"
         if view == "wide":

@@ -41,8 +41,16 @@ def _loose_parts(writer: Writer, access: Instruction, value: Instruction) -> lis
     return [(part.text, f"{start}[{at}]") for at, part in enumerate(components(writer, value))]
 
 
+def _stored_size(integer: Type) -> int:
+    """The bytes after those that hold its value may be another variable's."""
+    return -(-integer.width // 8)
+
+
 def _load(writer: Writer, load: Instruction) -> None:
-    if parts := _loose_parts(writer, load, load):
+    if load.type.spare_bits:
+        source, size = writer.value(load.args[0]), _stored_size(load.type)
+        writer.emit(f"{load.name} = 0; memcpy(&{load.name}, {source}, {size});")
+    elif parts := _loose_parts(writer, load, load):
         writer.emit(" ".join(f"{part} = {place};" for part, place in parts))
     elif load.type.size:
         unaligned = f"load_unaligned<{load.type.name}>({writer.value(load.args[0])})"
@@ -52,7 +60,10 @@ def _load(writer: Writer, load: Instruction) -> None:
 def _store(writer: Writer, store: Instruction) -> None:
     pointer, value = map(writer.value, store.args)
     layout = store.args[1].type
-    if parts := _loose_parts(writer, store, store.args[1]):
+    if layout.spare_bits:
+        copy = f"memcpy({pointer}, &value, {_stored_size(layout)});"
+        writer.emit(f"{{ {layout.name} value = {value}; {copy} }}")
+    elif parts := _loose_parts(writer, store, store.args[1]):
         writer.emit(" ".join(f"{place} = {part};" for part, place in parts))
     elif layout.size:
         place = _place(writer, store, layout)
