@@ -49,6 +49,20 @@ def test_an_overflowing_product_is_found_whatever_the_translator_wrote():
     assert got == [[a * b % 2**64 for a, b in PAIRS], [a * b >= 2**64 for a, b in PAIRS]]
 
 
+def test_a_funnel_shift_by_nothing_keeps_one_operand():
+    faulty = """{0} = Function u64 0 signature; x{0} = FunctionParameter u64
+    y{0} = FunctionParameter u64; n{0} = FunctionParameter u64; start{0} = Label
+    z{0} = BitwiseOr u64 x{0} y{0}; ReturnValue z{0}; FunctionEnd"""
+    got = results(
+        ["r{n} = FunctionCall u64 left a b b", "r{n} = FunctionCall u64 right a b a"],
+        header='Name left "spirv.llvm_fshl_i64"; Name right "spirv.llvm_fshr_i64"',
+        declarations="",
+        functions="\n".join(map(faulty.format, ("left", "right"))),
+    )
+    assert got[0] == [((a << 64 | b) << b % 64 >> 64) % 2**64 for a, b in PAIRS]
+    assert got[1] == [((a << 64 | b) >> a % 64) % 2**64 for a, b in PAIRS]
+
+
 def odd_cases(width):
     """Steps on `x` and `y`, which are `a` and `b` cut to the width, with what each should give."""
 

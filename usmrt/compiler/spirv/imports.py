@@ -32,6 +32,8 @@ def replacement(name: str) -> str | None:
         return "Assert"
     if name.startswith("spirv.llvm_umul_with_overflow_"):
         return "UMulOverflow"  # icpx 2025.3's body for it tests a * b / a against a, not b
+    if name.startswith(("spirv.llvm_fshl_", "spirv.llvm_fshr_")):
+        return f"cl.{name.split('_')[1]}"  # for a distance of 0, their bodies shift by the width
     return "Nothing" if name.startswith("__itt_") else None  # hooks for Intel's profilers
 
 
