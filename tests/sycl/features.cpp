@@ -199,18 +199,26 @@ void atomics(queue& q) {
     atomics_on<double>(q);
 }
 
+struct __attribute__((packed)) Fields { unsigned low : 11; int high : 13; };
+
 void numbers(queue& q) {
-    auto* x = zeros<double>(q, 6);
+    auto* x = zeros<double>(q, 7);
+    auto* fields = zeros<Fields>(q, 2);
     x[0] = 0.7;
+    fields[0] = fields[1] = {5, -90};
     q.single_task([=] {
          x[1] = std::sin(x[0]) + std::abs(std::exp(std::complex<double>(x[0], 2)));
          x[2] = half(x[0]) * half(3);
          x[3] = float(ext::oneapi::bfloat16(float(x[0])));
          x[4] = dot(double3(x[0], 2, 3), double3(1, 1, 2));
          x[5] = (float4(x[0]) * 2).convert<int, rounding_mode::rtp>().w();
+         size_t product;
+         x[6] = __builtin_mul_overflow(size_t(fields[0].low), size_t(x[0] * 9), &product);
+         fields[0].high /= 4;
      }).wait();
     EXPECT(std::abs(x[1] - std::sin(0.7) - std::exp(0.7)) < 1e-12 && x[2] == 2.1015625);
     EXPECT(x[3] == 0.69921875 && std::abs(x[4] - 8.7) < 1e-12 && x[5] == 2);
+    EXPECT(!x[6] && fields[0].low == 5 && fields[0].high == -22 && fields[1].low == 5);
 }
 
 struct Scale { int factor; float offset; };
@@ -293,6 +301,8 @@ void host_order(queue& q) {
     std::vector<int> host(1 << 16, 1);
     int *a = malloc_device<int>(host.size(), q), *b = zeros<int>(q, host.size());
     event last = q.fill(a, 20, host.size());
+    last = q.prefetch(b, 0, last);
+    last = q.mem_advise(nullptr, 0, 0, last);
     last = q.copy(a, host.data(), host.size(), last);
     last = q.copy(host.data(), b, host.size(), last);
     last = q.submit([&](handler& h) {

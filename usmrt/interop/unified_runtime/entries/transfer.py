@@ -15,6 +15,7 @@ from ..raw import NDArray
 from ..spec import Refusal
 from .context import Context
 from .event import Order
+from .platform import Adapter
 from .queue import Queue
 
 _ADVICE: dict[str, Advice] = {
@@ -98,13 +99,10 @@ def enqueue_fill_2d(
 
 
 @entry("urEnqueueUSMPrefetch")
-def enqueue_prefetch(queue: Queue, address: Pointer, size: int, flags: int, order: Order) -> None:
+def enqueue_prefetch(queue: Queue, address: int, size: int, flags: int, order: Order) -> None:
     is_to_host = "DEVICE_TO_HOST" in spec.flag_names("usm_migration_flag", flags)
-    array, dependencies = (
-        _usm(queue.context, Rows.checked(address, size)),
-        order.dependencies(queue),
-    )
-    if is_to_host:  # only a hint: pages come back when the host touches them
+    array, dependencies = _hinted(queue.context, address, size), order.dependencies(queue)
+    if array is None or is_to_host:  # only a hint: pages come back when the host touches them
         event = queue.marker(dependencies)
     else:
         event = internals.queued(queue.core.prefetch(array, depends_on=dependencies))
@@ -112,14 +110,21 @@ def enqueue_prefetch(queue: Queue, address: Pointer, size: int, flags: int, orde
 
 
 @entry("urEnqueueUSMAdvise")
-def enqueue_advice(queue: Queue, address: Pointer, size: int, flags: int, event_out: int) -> None:
+def enqueue_advice(queue: Queue, address: int, size: int, flags: int, event_out: int) -> None:
     order = Order([], event_out)
     names = spec.flag_names("usm_advice_flag", flags)
-    array = _usm(queue.context, Rows.checked(address, size))
+    array = _hinted(queue.context, address, size)
     names = [*_DEFAULT_ADVICE, *names] if "DEFAULT" in names else names
     advice = [_ADVICE[name] for name in names if name in _ADVICE]
-    events = [internals.queued(queue.core.advise(array, each)) for each in advice]
-    order.conclude(queue, queue.marker(events), "USM_ADVISE")
+    outcomes = [] if array is None else [queue.core.advise(array, each) for each in advice]
+    order.conclude(queue, queue.marker(list(map(internals.queued, outcomes))), "USM_ADVISE")
+
+
+def _hinted(context: Context, address: int, size: int) -> Array | None:
+    """UR forbids an empty range, but SYCL allows one, and passes it on unless it is a copy's."""
+    if not size and Adapter.only.runs_sycl_kernels:
+        return None
+    return _usm(context, Rows.checked(Pointer.from_words(address), size))
 
 
 def operand(context: Context, rows: Rows) -> Array | NDArray:
