@@ -56,6 +56,18 @@ def test_a_second_build_comes_from_the_cache(tmp_path, monkeypatch):
     assert (hasattr(first, "unit"), hasattr(second, "unit")) == (True, False)
 
 
+@pytest.mark.parametrize("source", ["described", "file"])
+def test_a_debug_line_names_its_file_either_way(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("USMRT_CACHE_DIR", str(tmp_path))
+    header = 'debug = ExtInstImport "NonSemantic.Shader.DebugInfo.200"; file = String "main.cpp"'
+    body = f"mark = ExtInst void debug 103 {source} three three one one; Store out two"
+    toolchain = NoCompiler()
+    translate(
+        kernel("out:global", body, header, "described = ExtInst void debug 35 file"), toolchain
+    )
+    assert '#line 3 "main.cpp"' in toolchain.unit.text
+
+
 def test_names_stay_text(q):
     name = "*/ #error \\ double"
     program = q.load(kernel("out:global", "Store out two", name=name))

@@ -224,8 +224,10 @@ class Decoder:
             return strings[operands[0]], operands[1]
         if operands[3] != _DEBUG_LINE or "NonSemantic.Shader" not in strings[operands[2]]:
             return None
-        source = self.binary.operands(self.binary.positions[operands[4]])
-        return strings[source[4]], self.outer(operands[5]).literals[0]
+        file = operands[4]
+        if file not in strings:  # a DebugSource; icpx gives the file's name directly
+            file = self.binary.operands(self.binary.positions[file])[4]
+        return strings[file], self.outer(operands[5]).literals[0]
 
 
 def _name(opcode: int) -> str:
