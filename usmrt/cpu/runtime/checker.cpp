@@ -299,14 +299,14 @@ Permission Checker::judge(uintptr_t address, size_t nbytes, Access access, const
     if (by_allocation && (by_allocation->refusal.empty() || !by_symbol)) {
         return *by_allocation;
     }
-    if (by_symbol) {
-        return *by_symbol;
-    }
     std::string what = "out of bounds: " + describe_access(access, nbytes);
     if (address - block < block_bytes + 8) {
         return {0, 0,
                 what + format(" at offset %zu of a malloc of %zu bytes", address - block,
                               block_bytes)};
+    }
+    if (by_symbol) {  // only a guess from nearness, and the heap may be mapped beside a symbol
+        return *by_symbol;
     }
     return {0, 0, what + format(" at %#zx, which is in no live allocation", address)};
 }
