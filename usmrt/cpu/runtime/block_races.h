@@ -74,10 +74,8 @@ public:
     uint64_t flat_block(WordUse use) const { return (use.block - first_) & number_mask; }
 
     // Records an access. False, with `earlier` set, if another block's conflicts with it.
-    __attribute__((always_inline, no_sanitize("thread"))) bool visit(uintptr_t table,
-                                                                     uintptr_t address,
-                                                                     size_t nbytes, Described what,
-                                                                     WordUse& earlier) const {
+    USMRT_RACY bool visit(uintptr_t table, uintptr_t address, size_t nbytes, Described what,
+                          WordUse& earlier) const {
         const bool is_write = what.access() == Access::write && !what.is_volatile();
         auto use = reinterpret_cast<WordUse*>(table + address / word_bytes * sizeof(WordUse));
         WordUse now{block_, what.site(), 0xf, is_write, false};
@@ -115,8 +113,7 @@ private:
     }
 
     // For whole words. False, with no change, if another block of the launch has used any.
-    __attribute__((no_sanitize("thread"))) USMRT_FLAT bool visit_four(WordUse* uses,
-                                                                      WordUse now) const {
+    USMRT_RACY bool visit_four(WordUse* uses, WordUse now) const {
         typedef int64_t Four __attribute__((vector_size(32), aligned(8), may_alias));
         const int64_t owner_bits = bits_of({number_mask, 0, 0, false, true});
         const Four old = *reinterpret_cast<Four*>(uses);

@@ -124,8 +124,7 @@ void Checker::pass_fence(bool reaches_other_blocks) {
 }
 
 // Whether the words around these bytes are all as the context left them.
-__attribute__((always_inline, no_sanitize("thread"))) static inline bool is_unwritten(
-    uintptr_t address, size_t nbytes) {
+static USMRT_RACY bool is_unwritten(uintptr_t address, size_t nbytes) {
     auto word = reinterpret_cast<const uint32_t*>(address / word_bytes * word_bytes);
     do {
         if (*word != unwritten_word) {
@@ -135,8 +134,7 @@ __attribute__((always_inline, no_sanitize("thread"))) static inline bool is_unwr
     return true;
 }
 
-__attribute__((always_inline, no_sanitize("thread"))) static inline bool has_unwritten_word(
-    uintptr_t address, size_t nbytes) {
+static USMRT_FLAT bool has_unwritten_word(uintptr_t address, size_t nbytes) {
     size_t count = (address % word_bytes + nbytes + word_bytes - 1) / word_bytes;
     auto words = reinterpret_cast<const int32_t*>(address / word_bytes * word_bytes);
     return has_within(words, count, unwritten_word, 1);

@@ -9,6 +9,13 @@
 // Inlined, so that it is compiled for the processor that its caller is for.
 #define USMRT_FLAT __attribute__((always_inline)) inline
 
+// For code that races on purpose. Once inlined, ThreadSanitizer would watch it as its caller's.
+#ifdef __SANITIZE_THREAD__
+#define USMRT_RACY __attribute__((noinline, no_sanitize("thread")))
+#else
+#define USMRT_RACY USMRT_FLAT
+#endif
+
 namespace usmrt {
 
 // Lane i, if it is among `lanes`, is the thread first + i and uses address + i * stride.
@@ -44,8 +51,7 @@ USMRT_FLAT bool is_any(const Vector& flags) {
 }
 
 // Whether any word is one of the `length` numbers from `lowest` on, which may wrap.
-__attribute__((no_sanitize("thread"))) USMRT_FLAT bool has_within(const int32_t* words, size_t count,
-                                                                  uint32_t lowest, uint32_t length) {
+USMRT_RACY bool has_within(const int32_t* words, size_t count, uint32_t lowest, uint32_t length) {
     if (count < 8) {
         bool is_found = false;
         for (size_t i = 0; i < count; ++i) {
