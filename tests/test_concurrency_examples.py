@@ -11,6 +11,8 @@ import pytest
 
 from usmrt.trace.reading import read_slices
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 

@@ -14,6 +14,8 @@ from usmrt.adapters.hip.platforms.amd.toolchain import Hiprtc
 from usmrt.signature import Unit
 from usmrt.support.elf import Elf
 
+pytestmark = pytest.mark.slow
+
 NOTHING, PREFETCH, COARSE_GRAIN = AtomicsNeed
 SOURCE = """
 #define KERNEL(name, T, body) extern "C" __global__ void name(T* p, T v) { p += threadIdx.x; body; }

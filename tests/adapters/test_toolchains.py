@@ -14,6 +14,8 @@ from usmrt.adapters.hip.platforms.nvidia import toolchain as nvidia
 from usmrt.errors import CompileError
 from usmrt.signature import Unit
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 PROGRAMS = [HERE / "dialect.hip", *sorted((HERE.parents[1] / "examples").rglob("*.hip"))]
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -19,7 +21,6 @@ def run(*arguments, cwd):
     )
 
 
-@pytest.mark.slow
 def test_particles_match_scipy_and_repeat_exactly(tmp_path):
     first, second = (
         run(EXAMPLES / "particles.py", "--side=5", "--steps=100", cwd=tmp_path) for _ in range(2)
@@ -58,7 +59,6 @@ def test_tinygrad_shares_the_memory_at_an_address(tmp_path):
 
 
 @needs_tinygrad
-@pytest.mark.slow
 def test_tinygrad_trains_a_network(tmp_path):
     done = run(EXAMPLES / "tinygrad_device.py", "--steps=5", cwd=tmp_path)
     assert done.returncode == 0, done.stderr

@@ -11,6 +11,8 @@ from usmrt.compiler import Source, build, instantiate
 from usmrt.compiler.options import Options, in_spelling_of
 from usmrt.errors import ArgumentError, CompileError
 
+pytestmark = pytest.mark.slow
+
 TOPICS = topics()
 KERNEL = "__global__ void k(int* out) { *out = 4; }\n"
 EVERYDAY_NAMES = "N n size value first count rank width index a b x lanes Size Sum type"
@@ -251,7 +253,6 @@ def test_host_code_may_share_names_and_classes_with_kernels(toolchain_for):
     assert compiled(toolchain_for("sm_90"), helper + KERNEL).kernels
 
 
-@pytest.mark.slow
 def test_host_code_is_left_out_and_lines_are_kept(each_toolchain, tmp_path):
     (tmp_path / "helpers.h").write_text(HELPERS)
     (path := tmp_path / "app.cu").write_text(HOST_PROGRAM)

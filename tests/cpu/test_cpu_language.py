@@ -11,6 +11,8 @@ from usmrt_conformance import test_language_threads, test_language_values
 
 import usmrt
 
+pytestmark = pytest.mark.slow
+
 for chapter in (test_language_threads, test_language_values):
     found = vars(chapter).items()
     globals().update(item for item in found if item[0].startswith("test_") or item[0] == "values")

@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 FILLS = "test_copies.py::test_a_fill_sets_exactly_its_elements"
 
 
@@ -64,7 +66,6 @@ def test_a_skip_for_any_other_reason_fails(plug_in, conformance, site):
     assert "not today" in result.stdout
 
 
-@pytest.mark.slow
 def test_a_test_that_leaks_an_allocation_fails(python, tmp_path):
     (tmp_path / "conftest.py").write_text("from usmrt_conformance.conftest import new_context, q\n")
     (tmp_path / "test_leak.py").write_text("kept = []\ndef test(q): kept.append(q.zeros(1))\n")
@@ -83,7 +84,6 @@ def test_a_run_that_shows_nothing_does_not_pass(conformance, selection, verdict)
     assert result.stdout.endswith(f"FAILED: {verdict}\n")
 
 
-@pytest.mark.slow
 def test_a_driver_that_ends_the_process_still_gets_a_report(on_wrapped, tmp_path):
     result = on_wrapped("EndsTheProcess", "--rule=copies.6", "--rule=usm.1", "--report=report.txt")
     assert (result.returncode, row(result, "usm")) == (1, (3, 0, 0, 0))
@@ -92,7 +92,6 @@ def test_a_driver_that_ends_the_process_still_gets_a_report(on_wrapped, tmp_path
     assert "wrapped:0: " in report
 
 
-@pytest.mark.slow
 def test_the_report_says_whether_atomics_are_lost_with_no_prefetch(on_wrapped, tmp_path):
     result = on_wrapped("LosesAtomics", "--rule=usm.1", "--report=report.txt", HSA_XNACK="1")
     assert result.returncode == 0, result.stdout + result.stderr
@@ -102,7 +101,6 @@ def test_the_report_says_whether_atomics_are_lost_with_no_prefetch(on_wrapped, t
     assert "HSA_XNACK=1" in report
 
 
-@pytest.mark.slow
 def test_the_report_takes_no_managed_memory_where_it_is_forbidden(conformance, tmp_path):
     result = conformance("--device=cpu", "--rule=usm.1", "--report=report.txt", USMRT_MANAGED="0")
     assert result.returncode == 0, result.stdout + result.stderr
