@@ -26,8 +26,9 @@ def q():
 
 def test_a_warp_of_64():
     chosen = "shuffles or votes or cooperative or spin_on or coalesced or lanes_around"
+    options = ["-q", "-p", "no:cacheprovider", "-m", "slow", "-k", chosen]
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen],
+        [sys.executable, "-m", "pytest", *options, __file__],
         env={**os.environ, "USMRT_CPU_WARP_SIZE": "64"},
         capture_output=True,
         text=True,
