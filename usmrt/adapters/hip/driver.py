@@ -67,10 +67,10 @@ class Driver:
         """The exception for a failed call. `refused` is the class for a bad argument."""
         explanation = self.platform.explain(status)
         self.forget_error()
-        outcome = f"{call} returned {self._status_name(status)} for {subject}"
-        if status in FAULTS:
+        if status in FAULTS:  # the call only came upon it, so to name the call would mislead
             cause = f": {explanation}" if explanation else ""
-            return KernelError(f"a kernel failed{cause} ({outcome})")
+            return KernelError(f"a kernel failed{cause} [{self._status_name(status)}]")
+        outcome = f"{call} returned {self._status_name(status)} for {subject}"
         message = f"{outcome}: {explanation}" if explanation else outcome
         if status == Status.hipErrorOutOfMemory:
             return AllocationError(message)
