@@ -37,6 +37,7 @@ REFUSED = {
     r"not \|S4": lambda q, a: select(q, a.view("S4"), "true"),
     "make it with align=True": lambda q, a: select(q, q.zeros(3, PACKED), "x.tag"),
     "field 'a b' .* is not a name": lambda q, a: select(q, a.view([("a b", "i4")]), "true"),
+    "field 'class' .* not a name": lambda q, a: select(q, a.view([("class", "i4")]), "true"),
     "may have 128 bytes": lambda q, a: reduce(q, q.zeros(3, [("m", "f8", 17)]), "a"),
     "empty array with 'max' needs init": lambda q, a: reduce(q, a[:0].view("f4"), "max"),
     r"exclusive scan with 'a \^ b' needs init": lambda q, a: scan(q, a, "a ^ b", exclusive=True),

@@ -23,6 +23,14 @@ _NUMBERS = {
     "complex128": "Complex<double>",
 }
 _SHORT_FLOATS = ("float16", "bfloat16")
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t
+    class compl const const_cast constexpr continue decltype default delete do double dynamic_cast
+    else enum explicit export extern false float for friend goto if inline int long mutable
+    namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
+    reinterpret_cast return short signed sizeof static static_assert static_cast struct switch
+    template this thread_local throw true try typedef typeid typename union unsigned using virtual
+    void volatile wchar_t while xor xor_eq""".split()  # noqa: SIM905
 
 MAX_RECORD_BYTES = 128  # a thread holds several records in registers
 
@@ -82,7 +90,7 @@ def _require_record(dtype: DType) -> None:
             f"a record may have {MAX_RECORD_BYTES} bytes, and {dtype} has {dtype.itemsize}"
         )
     for name in dtype.names or ():
-        if not (name.isascii() and name.isidentifier()):
+        if not (name.isascii() and name.isidentifier()) or name in _KEYWORDS:
             raise ArgumentError(f"field {name!r} of {dtype} is not a name in C++")
     if _as_c_lays_out(dtype) != dtype:
         raise ArgumentError(
