@@ -176,16 +176,18 @@ def _is_row(value: Any, element: Element) -> bool:
     return element.form != RECORD if isinstance(value, tuple) else isinstance(value, _ROWS)
 
 
+def _is_struct(value: Any) -> bool:
+    """Asked first, since each `isinstance` that fails for one looks through its fields."""
+    return isinstance(value, Packed) and element_in(value).form != SEQUENCE
+
+
 def _opened(value: Any, element: Element) -> Any:
     """A NumPy array for whatever holds many values and is no list. Anything else stays as it is."""
-    if type(value) in _PLAIN_TYPES:
+    if type(value) in _PLAIN_TYPES or _is_struct(value):
         return value
     if isinstance(value, HasRegion):
         return value if element.form == POINTER else read(region_of(value))
-    if isinstance(value, Packed):
-        if element_in(value).form != SEQUENCE:
-            return value
-    elif not isinstance(value, _ndarray):
+    if not isinstance(value, (Packed, _ndarray)):
         is_raw = isinstance(value, bytearray) and element.form == OTHER
         if is_raw or element.form == POINTER or isinstance(value, _NO_ARRAYS):
             return value
@@ -210,6 +212,8 @@ def _shape_of(value: Any, element: Element) -> tuple[int, ...]:
         if not value:
             return shape
         value = _opened(value[0], element)
+        if _is_struct(value):
+            return shape
     return (
         shape + casting.cast(value, element.dtype).shape if isinstance(value, _ndarray) else shape
     )
@@ -226,7 +230,7 @@ def _gather(
 ) -> int:
     """Encodes the values in order, and gives the offset after them."""
     count: int
-    if type(value) is not float and type(value) is not int:
+    if type(value) is not float and type(value) is not int and not _is_struct(value):
         value = _opened(value, element)
         if isinstance(value, _ndarray):
             block = casting.cast(value, element.dtype)

@@ -26,18 +26,14 @@ from .region import NDArray, Region, planned
 
 @final
 class _Overwrite(Store):
-    _destination: Region
-    _entries: dict[int, Allocation]  # by the field's address
-
-    def __init__(self, destination: Region, entries: dict[int, Allocation]) -> None:
-        self._destination = destination.rooted()
-        self._entries = entries
+    destination: Region
+    entries: dict[int, Allocation]  # by the field's address
 
     def apply(self) -> None:
-        _replace(self._destination, self._entries)
+        _replace(self.destination, self.entries)
 
     def kept(self) -> list[Allocation]:
-        return list(self._entries.values())
+        return list(self.entries.values())
 
 
 @final
@@ -106,7 +102,10 @@ def store_of_bytes(destination: Region, data: bytearray, pointees: Pointees) -> 
                 raise PointerError("a pointer to another context's memory cannot be stored here")
             else:
                 allocation.publish()
-        return [_Overwrite(destination, _entries(destination, data))]
+        overwrite: _Overwrite = _Overwrite.__new__(_Overwrite)
+        overwrite.destination = destination.rooted()
+        overwrite.entries = _entries(destination, data)
+        return [overwrite]
     finally:
         space.section.leave()
 

@@ -18,6 +18,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..errors import ArgumentError, BadIndexError, UnknownNameError
 from ..memory.chunk import Allocation
+from ..memory.space import Owner
 from ..support.dtypes import DType, brief
 from ..support.raw import address_of_bytes, copy_memory, get_word, new_bytes, small
 from . import casting
@@ -43,10 +44,11 @@ _OWN_NAMES = frozenset(["_element", "_data", "_pointees", "_home", "_address"])
 _BUCKET_BITS: Final = 8
 
 _attached: dict[int, dict[int, weakref.ref[Part]]] = {}
-"""The values that stand for a place: by a few hundred bytes of addresses, and then by identity."""
+"""The values that stand for a place: by a few hundred bytes of addresses, then by `_data`."""
 
 _ndarray: Any = np.ndarray
 _frombuffer: Any = np.frombuffer
+_reference: Any = weakref.ref
 
 
 class Struct(Layout):
@@ -103,7 +105,7 @@ class Part(Packed):
         raise ArgumentError("a struct's value comes from calling program.struct(name)")
 
     def _refresh(self) -> None:
-        _fetch(self, 0, self._element)
+        _fetch(self, 0, self._element, {})
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         if copy is False:
@@ -305,23 +307,26 @@ def _new_part(element: Element, data: bytearray, pointees: Pointees) -> Part:
 
 
 def _attach(part: Part, home: object, address: int) -> Part:
+    bucket: dict[int, weakref.ref[Part]] | None
+    number: Any = address >> _BUCKET_BITS
     part._home = home
     part._address = address
-    bucket = _attached.get(address >> _BUCKET_BITS)
+    bucket = _attached.get(number)
     if bucket is None:
-        bucket = _attached[address >> _BUCKET_BITS] = {}
-    bucket[id(part)] = weakref.ref(part)
+        bucket = _attached[number] = {}
+    bucket[address_of_bytes(part._data)] = _reference(part)
     return part
 
 
 def _let_go(part: Part) -> None:
+    bucket: dict[int, weakref.ref[Part]] | None
     if part._home is not None:
-        number = part._address >> _BUCKET_BITS
+        number: Any = part._address >> _BUCKET_BITS
         part._home = None
         part._address = address_of_bytes(part._data)
         bucket = _attached.get(number)
         if bucket is not None:
-            bucket.pop(id(part), None)
+            bucket.pop(part._address, None)
             if not bucket:
                 _attached.pop(number, None)
 
@@ -370,7 +375,7 @@ def _is_reachable(home: object) -> bool:
     if not isinstance(home, Allocation):
         return home is not None
     allocation: Allocation = home
-    owner: Any = allocation.owner
+    owner: Owner = cast(Owner, allocation.owner)
     return allocation.chunk is not None and owner.space.timeline.refusal is None
 
 
@@ -380,47 +385,45 @@ def _region(part: Part, offset: int, element: Element) -> Region:
     )
 
 
-def _fetch(part: Part, offset: int, element: Element) -> None:
-    """Brings one field of a value's `_data` up to date."""
+def _fetch(part: Part, offset: int, element: Element, pointees: Pointees) -> bytearray:
+    """Brings one field of a value's `_data` up to date, and gives a copy of it."""
     whole: Part
     if not _is_reachable(part._home):
-        return
-    pointees: Pointees = {}
+        return _copy_of(part, offset, element, pointees)
     if isinstance(part._home, Part):
         whole = part._home
         at = part._address + offset - address_of_bytes(whole._data)
-        data = whole._data[at : at + element.size]
-        pointees = _pointees_from(whole, at, element)
+        data = _copy_of(whole, at, element, pointees)
     else:
         data = read_element(_region(part, offset, element), pointees)
     _put(part, offset, element, data, pointees)
+    return data
 
 
 def _put(part: Part, offset: int, element: Element, data: bytearray, pointees: Pointees) -> None:
     at: int
     copy_memory(address_of_bytes(part._data) + offset, address_of_bytes(data), element.size)
-    for at in element.pointer_offsets:
-        if at in pointees:
-            part._pointees[offset + at] = pointees[at]
-        else:
+    if part._pointees:
+        for at in element.pointer_offsets:
             part._pointees.pop(offset + at, None)
+    for at, pointee in pointees.items():
+        part._pointees[offset + at] = pointee
 
 
-def _pointees_from(part: Part, offset: int, element: Element) -> Pointees:
+def _copy_of(part: Part, offset: int, element: Element, pointees: Pointees) -> bytearray:
     at: int
-    pointees: Pointees = {}
     for at in element.pointer_offsets:
         if offset + at in part._pointees:
             pointees[at] = part._pointees[offset + at]
-    return pointees
+    return part._data[offset : offset + element.size]
 
 
 def _get(part: Part, offset: int, element: Element) -> Any:
-    _fetch(part, offset, element)
+    pointees: Pointees = {}
+    data = _fetch(part, offset, element, pointees)
     if element.form != RECORD and element.form != SEQUENCE:
-        return _scalar(element, part._data, offset, part._pointees)
-    data = part._data[offset : offset + element.size]
-    inner = _new_part(element, data, _pointees_from(part, offset, element))
+        return _scalar(element, data, 0, pointees)
+    inner = _new_part(element, data, pointees)
     return _attach(inner, part if part._home is None else part._home, part._address + offset)
 
 
