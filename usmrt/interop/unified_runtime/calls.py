@@ -40,10 +40,13 @@ class Entry:
                 self._makers.append((kind.from_words, place, place + count))
             self.word_count += count
 
-    def __call__(self, words: list[Any]) -> None:
+    def call(self, words: list[Any]) -> None:
         """Each parameter takes the place of its words."""
         for make, start, end in self._makers:
-            words[start:end] = (make(*words[start:end]),)
+            if end == start + 1:
+                words[start] = make(words[start])
+            else:
+                words[start:end] = (make(*words[start:end]),)
         self.function(*words)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from . import raw, spec
@@ -14,7 +15,8 @@ from .spec import Refusal
 _CODES = {"ur_bool_t": "B", "uint8_t": "B", "int32_t": "i", "size_t": "Q", "uint64_t": "Q"}
 
 
-class Query(NamedTuple):
+@dataclass(slots=True)
+class Query:
     """The last four parameters of every `ur...GetInfo`."""
 
     property: int
@@ -28,8 +30,8 @@ class Query(NamedTuple):
 
     def answer(self, enum: str, answers: Mapping[str, Any]) -> None:
         """An answer that is costly, or may fail, is given as a function."""
-        property, capacity, value_out, size_out = self
-        name = spec.name_of(enum, property)
+        capacity, value_out, size_out = self.capacity, self.value_out, self.size_out
+        name = spec.name_of(enum, self.property)
         if not value_out and (capacity or not size_out):
             raise Refusal("INVALID_NULL_POINTER", f"there is nowhere to put {name}")
         if name not in answers:
@@ -68,10 +70,10 @@ def _encoded(c_type: str, value: Any) -> bytes:
     if c_type == "char[]":
         return raw.c_string(value)
     enum, number = _format_of(c_type)
-    if isinstance(value, (list, tuple)):
-        return b"".join([_encoded(c_type, each) for each in value])
     if isinstance(value, str):
         return number.pack(spec.ENUMS[enum][value])
+    if isinstance(value, (list, tuple)):
+        return b"".join([_encoded(c_type, each) for each in value])
     return number.pack(value.address if isinstance(value, Handle) else value or 0)
 
 

@@ -20,6 +20,7 @@ ffi = cffi.FFI()
 # One view of the whole address space, since making one for each access is most of its cost.
 _memory = memoryview((ctypes.c_ubyte * (sys.maxsize - 1)).from_address(0)).cast("B")
 _WORD, _UINT32 = struct.Struct("Q"), struct.Struct("I")
+_FEW_WORDS = [struct.Struct(f"{count}Q") for count in range(16)]
 
 
 def read(address: int, nbytes: int) -> bytes:
@@ -40,6 +41,8 @@ def c_string(value: str) -> bytes:
 
 def words(address: int, count: int) -> list[int]:
     """An array of pointers, handles or `size_t`."""
+    if count < len(_FEW_WORDS):
+        return [*_FEW_WORDS[count].unpack_from(_memory, address)]
     return _memory[address : address + 8 * count].cast("Q").tolist()
 
 

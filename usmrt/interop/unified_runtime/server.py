@@ -47,7 +47,7 @@ def start(tables: int, description: str, is_embedded: int) -> int:
     except errors.Error as error:  # such as a USMRT_DEVICE that names no device
         print(f"usmrt: {error}", file=sys.stderr)
         return 0
-    signature = "int (*)(int, const uint64_t *)"
+    signature = "int (*)(int, uintptr_t)"
     on_escape: Any = _on_escape  # cffi's stubs do not know that it may give the result
     _callbacks.append(raw.ffi.callback(signature, _dispatch, _unknown(), on_escape))
     return int(raw.ffi.cast("uintptr_t", _callbacks[0]))
@@ -61,10 +61,10 @@ def finish() -> None:
             stream.flush()
 
 
-def _dispatch(index: int, words: Any) -> int:
+def _dispatch(index: int, words: int) -> int:
     name, entry = _served[index]
     try:
-        entry(raw.ffi.unpack(words, entry.word_count))  # type: ignore[arg-type]
+        entry.call(raw.words(words, entry.word_count))
     except spec.Refusal as refusal:
         return report(name, refusal.code, str(refusal))
     except Exception as error:

@@ -38,6 +38,8 @@ def name_of(enum: str, value: int) -> str:
 
 
 def flag_names(enum: str, flags: int) -> list[str]:
+    if not flags:
+        return []
     bits = (1 << bit for bit in range(flags.bit_length()))
     return [name_of(enum, bit) for bit in bits if flags & bit]
 

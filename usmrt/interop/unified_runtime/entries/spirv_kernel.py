@@ -61,7 +61,8 @@ class SpirvKernel(Kernel):
         self._sees_groups = entry_point.sees_groups
         self._compile_for = compile_for
         self._compiled = {first_device: compile_for(first_device, 0)}
-        self._params = self._compiled[first_device].params
+        params = self._compiled[first_device].params
+        self._kinds = [(each.type_name == spirv.LOCAL, each.dtype.itemsize) for each in params]
         self._bounded: dict[Device, Compiled] = {}
         self._layouts: dict[object, _Layout] = {}
         super().__init__(program, entry_point.name, len(entry_point.params))
@@ -116,11 +117,11 @@ class SpirvKernel(Kernel):
     def _argument_bytes(self, launch: Launch) -> tuple[list[bytes], int]:
         """Each parameter's, and the size of dynamic shared memory."""
         data, shared = [], launch.shared
-        for index, param in enumerate(self._params):
+        for index, (is_local, size) in enumerate(self._kinds):
             if index not in launch.arguments:
                 raise Refusal("INVALID_KERNEL_ARGS", f"parameter {index} has no argument")
             kind, given = launch.arguments[index]
-            if (kind == "LOCAL") != (param.type_name == spirv.LOCAL):
+            if (kind == "LOCAL") != is_local:
                 raise Refusal("INVALID_VALUE", f"parameter {index} cannot take a {kind} argument")
             if not isinstance(given, bytes):
                 if kind == "LOCAL":
@@ -128,8 +129,8 @@ class SpirvKernel(Kernel):
                     offset = shared + -shared % max(min(given & -given, 128), spirv.LOCAL_ALIGNMENT)
                     shared, given = offset + given, offset % 2**32
                 given = given.to_bytes(4 if kind == "LOCAL" else 8, "little")
-            if len(given) != param.dtype.itemsize:
-                reason = f"parameter {index} has {param.dtype.itemsize} bytes, not {len(given)}"
+            if len(given) != size:
+                reason = f"parameter {index} has {size} bytes, not {len(given)}"
                 raise Refusal("INVALID_KERNEL_ARGUMENT_SIZE", reason)
             data.append(given)
         return data, shared
