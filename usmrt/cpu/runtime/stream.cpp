@@ -1,5 +1,9 @@
 #include "stream.h"
 
+#include <sys/prctl.h>
+
+#include <unordered_set>
+
 #include "devices.h"
 #include "faults.h"
 
@@ -10,13 +14,26 @@ constexpr size_t max_unreported_faults = 64;
 
 struct RunningStreams {
     std::mutex mutex;
-    std::vector<const Stream*> streams;
+    std::unordered_set<const Stream*> streams;
 };
 
 struct DefaultStreams {
     std::mutex mutex;
     std::shared_ptr<Stream> by_device[max_devices];
 };
+
+// Linux 6.17 files a process's sleeping threads in a table that it sizes by the cores, and each
+// wake walks one row. With thousands of streams, that makes the time quadratic.
+static void make_room_for_sleepers(size_t threads) {
+    constexpr int futex_hash = 78;  // PR_FUTEX_HASH, which older headers lack
+    constexpr unsigned long set_slots = 1, get_slots = 2;
+    if (threads >= 512 && (threads & (threads - 1)) == 0) {
+        int slots = prctl(futex_hash, get_slots, 0ul, 0ul, 0ul);
+        if (slots > 0 && size_t(slots) < threads) {
+            prctl(futex_hash, set_slots, threads, 0ul, 0ul);
+        }
+    }
+}
 
 void Progress::add_fault(std::string message) {
     std::lock_guard lock(mutex_);
@@ -57,10 +74,10 @@ std::shared_ptr<Stream> Stream::create(int device) {
     start_worker("usmrt-stream", [stream, first = stream->segments_.front().get(), &running] {
         stream->work(first);
         std::lock_guard lock(running.mutex);
-        auto& streams = running.streams;
-        streams.erase(std::find(streams.begin(), streams.end(), stream.get()));
+        running.streams.erase(stream.get());
     });
-    running.streams.push_back(stream.get());
+    running.streams.insert(stream.get());
+    make_room_for_sleepers(running.streams.size());
     return stream;
 }
 
