@@ -61,7 +61,7 @@ class Clang:
         self.log = ""
         self._folder = folder
         self._failure = failure
-        self._headers = zig.with_name("lib")
+        self.headers = zig.with_name("lib")
         self._target = f"--target={processor.architecture()}-linux-gnu"
         self._clang = Compiler((str(zig), "clang", self._target))
         self._linker = Compiler((str(zig), "ld.lld"))
@@ -73,7 +73,7 @@ class Clang:
         folders += [f"libc/include/{name}" for name in libc]
         system = [
             "-nostdinc",
-            *(f"-idirafter{self._headers / folder}" for folder in folders),
+            *(f"-idirafter{self.headers / folder}" for folder in folders),
             *("-idirafter/usr/local/include", "-idirafter/usr/include"),
             *(f"-D_LIBCPP_{setting}" for setting in _LIBCPP),
             f"-D__GLIBC_MINOR__={_glibc_minor()}",

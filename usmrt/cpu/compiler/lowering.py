@@ -35,12 +35,13 @@ _UNROLL_HINT = re.compile(
     rf"(?P<literal>{_LITERAL}) | ^[ \t]*\#pragma[ ](?:no)?unroll\b.*", re.VERBOSE | re.MULTILINE
 )
 _TOKEN = re.compile(
-    _LITERAL
+    r"""(?=[R"'_en<{}();]) (?:"""  # what a token starts with, which is quick to rule out
+    + _LITERAL
     + r"""
     | \b(?:__shared__|__launch_bounds__|extern|namespace)\b
     | (?<!operator)(?<!operator[ ])<<<
     | [{}();]
-    """,
+    )""",
     re.VERBOSE,
 )
 _DIRECTIVE = re.compile(r"^#.*", re.MULTILINE)  # a line marker or a pragma
@@ -54,8 +55,8 @@ class Edit(NamedTuple):
     text: str
 
 
-def lower(text: str, keeps_extern: bool = False) -> str:
-    """The prelude is left as it is.
+def lower(text: str, keeps_extern: bool = False, library: str = "") -> str:
+    """The prelude is left as it is, and so are the standard headers in the folder `library`.
 
     With `keeps_extern`, any lambda can use a function's `extern __shared__` array, but all arrays
     of one name must have one type.
@@ -63,9 +64,14 @@ def lower(text: str, keeps_extern: bool = False) -> str:
     prelude, start, text = text.partition(START)
     if not start:
         raise CompileError("the compiler's options left no preprocessed source")
-    text = _UNROLL_HINT.sub(lambda found: found["literal"] or "", text)
+    # <algorithm> alone is a megabyte. Each such header closes the braces that it opens.
+    standard = rf'(?m)^(# \d+ "{re.escape(library)}/.*\n(?:(?!# \d).*\n)*)'
+    parts = re.split(standard, text) if library else [text]
+    parts[::2] = [_UNROLL_HINT.sub(lambda found: found["literal"] or "", own) for own in parts[::2]]
+    text = "".join(parts)
+    parts[1::2] = [" " * (len(header) - 1) + "\n" for header in parts[1::2]]
     # A line marker can fall between any two tokens, so the search is made with them blanked.
-    code = _DIRECTIVE.sub(lambda directive: " " * len(directive[0]), text)
+    code = _DIRECTIVE.sub(lambda directive: " " * len(directive[0]), "".join(parts))
     edits = list(_find_edits(code, keeps_extern))
     uses_dynamic_shared = any(edit.text in (_LOCAL_ALIAS, _GLOBAL_ALIAS) for edit in edits)
     return prelude + start + _edited(text, edits) + _DYNAMIC_SHARED_DEFINITION * uses_dynamic_shared

@@ -66,12 +66,13 @@ class ClangBuild:
         preprocessed = clang.preprocess(generation.generate(unit), [*environment, *options])
         source = preprocessed + generation.exports_for_warps(unit)
         options = flags.without_preprocessor_options(options)
+        standard = str(clang.headers)
         try:
-            module = self._translate(lower(source), options)
+            module = self._translate(lower(source, library=standard), options)
         except CompileError as error:
             if not _CAPTURE.search(error.log or ""):
                 raise
-            module = self._translate(lower(source, keeps_extern=True), options)
+            module = self._translate(lower(source, keeps_extern=True, library=standard), options)
         bounds = [_launch_bound(module, index) for index in range(len(unit.kernels))]
         stages.prepare(module, len(bounds), self._warp_size, self._check)
         level = "-O2" if self._is_optimised else "-O0"
