@@ -9,10 +9,11 @@ from typing import NamedTuple
 from .. import primitives
 from ..callees import Callees
 from ..ir.code import ACCESSES, Function, Instruction
+from ..ir.layout import stored_bytes
 from ..ir.text import Unsupported, Value
 from .flow import Flow
 from .locals import interleave
-from .shapes import Grouping, Shapes
+from .shapes import Grouping, Kind, Shapes
 from .spinning import spin_loops
 
 WARP_OPERATIONS = ("shuffle", "ballot", "match")
@@ -24,6 +25,7 @@ _USUAL_ROW = 16  # threads, in a block of two dimensions
 _LARGEST_WITH_TWO_WIDTHS = 120
 _LARGEST_WITH_WARPS = 12_000  # instructions
 _LARGEST = 60_000
+_MOST_SCATTERED = 100  # loads and stores
 _PRIVATE_BYTES, _INTERLEAVED_BYTES = 7 << 20, 4 << 20  # of a worker's stack, which has 16 MiB
 
 
@@ -88,6 +90,8 @@ def make_plan(function: Function, callees: Callees, target: Target) -> Plan:
         for shapes in variants:
             _require_free_waits(flow, shapes)
             _require_meetings_at_one_place(flow, shapes)
+        if not in_step:
+            _require_gain(flow, variants[0])
     except Unsupported as reason:
         if in_step:
             raise
@@ -145,6 +149,21 @@ def _require_room(flow: Flow, width: int) -> None:
     nbytes = sum(item.number for item in flow.function if item.op == "local")
     if nbytes * (1024 + width if flow.waits else width) > _PRIVATE_BYTES:
         raise Unsupported(f"has {nbytes} bytes of local variables in each thread")
+
+
+def _require_gain(flow: Flow, shapes: Shapes) -> None:
+    """A vector makes a scattered access lane by lane, which is slow to compile and to run."""
+    if any(item.op == "maths" for item in flow.function):
+        return  # vectors of those repay it
+    scattered = []
+    for item in flow.function:
+        if item.op in ("load", "store") and origins(flow, item.operands[0]) != {"local"}:
+            shape = shapes[item.operands[0]]
+            if shape.kind == Kind.VARYING or abs(shape.stride) > stored_bytes(item.accessed_type):
+                scattered.append(item)
+    if len(scattered) > _MOST_SCATTERED:
+        reason = f"has the first of {len(scattered)} accesses in which threads are not adjacent"
+        raise Unsupported(reason, scattered[0].place)
 
 
 def _require_free_waits(flow: Flow, shapes: Shapes) -> None:
