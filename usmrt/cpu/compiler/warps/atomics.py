@@ -15,7 +15,7 @@ _EXTREMES = {"min": "smin", "max": "smax", "umin": "umin", "umax": "umax"}
 _NEUTRAL = {"add": 0, "or": 0, "xor": 0, "and": -1, "umax": 0, "umin": -1}
 
 _SUMS = 1024  # entries in a worker's table of gathered adds
-_FEWEST_GATHERING_THREADS = 16 * _SUMS
+_FEWEST_GATHERING_THREADS = _SUMS
 
 
 class Atomics:
@@ -35,12 +35,25 @@ class Atomics:
         if not is_used and self._is_foldable(update):
             self._one(update, [values.own(update.operands[0]), self._folded(update)])
             return "undef"
+        if self.gathering and update in self._waiting_adds and values.width > 1:
+            values.either(self.gathering.is_on(), "", lambda: "", lambda: self._prefetch(update))
 
         def write(lane: str, operands: list[str]) -> list[str]:
             self._checks.access(update, lane, operands[0])
             return [self._one(update, operands)][:is_used]
 
         return "".join(values.each_lane(update.operands, [update.value.type][:is_used], write))
+
+    def _prefetch(self, update: Instruction) -> str:
+        """Each locked instruction waits for its cache line. This way, all lanes wait at once."""
+
+        def write(_: str, operands: list[str]) -> list[str]:
+            for_writing = "i32 1", "i32 3", "i32 1"
+            self._code.call("void", "@llvm.prefetch", f"ptr {operands[0]}", *for_writing)
+            return []
+
+        self._values.each_lane(update.operands[:1], [], write)
+        return ""
 
     def _is_foldable(self, update: Instruction) -> bool:
         """Whether all lanes' operands can be combined first, and sent as one."""
@@ -148,12 +161,14 @@ class Gathering:
         code.call("void", "@llvm.memset", table, "i8 -1", f"i64 {8 * _SUMS}", "i1 false")
         code.fall_into(ready)
 
-    def add(self, address: str, value: str) -> None:
+    def is_on(self) -> str:
         """After many misses the addresses are too many for the table to pay, and it is left."""
+        return self._code.value(f"icmp ne i32 {self._code.load('i32', self._misses_left)}, 0")
+
+    def add(self, address: str, value: str) -> None:
         code, kind = self._code, self._kind
         at_once, missed, done = code.name(), code.name(), code.name()
-        left = code.load("i32", self._misses_left)
-        code.go_on_if(code.value(f"icmp ne i32 {left}, 0"), at_once)
+        code.go_on_if(self.is_on(), at_once)
         key = code.value(f"ptrtoint ptr {address} to i64")
         word = code.value(f"udiv i64 {key}, {bits(kind) // 8}")
         held, total = self._entry(code.value(f"urem i64 {word}, {_SUMS}"))
@@ -164,6 +179,7 @@ class Gathering:
         self._send(held, total)
         code.store("i64", key, held)
         code.store(kind, value, total)
+        left = code.load("i32", self._misses_left)
         code.store("i32", code.value(f"add i32 {left}, -1"), self._misses_left)
         code.jump(done)
         code.start(at_once)
