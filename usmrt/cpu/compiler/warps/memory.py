@@ -116,7 +116,7 @@ class Memory:
         if instruction.op not in ("load", "store") or self._is_terse:
             return False
         is_regular = self._values.shapes[instruction.operands[0]].kind == Kind.AFFINE
-        return is_regular and not self._has_margins(instruction)
+        return is_regular and (instruction.op == "store" or not self._has_margins(instruction))
 
     def _has_margins(self, access: Instruction) -> bool:
         """Whether the lanes that are off, too, point into memory that only this worker uses."""
