@@ -187,59 +187,88 @@ inline void Checker::check(uintptr_t address, size_t nbytes, Described what) {
 inline bool Checker::passes_as_settled_read(const WarpAccess& access) {
     const Permit& permit = permit_of(access.what);
     const size_t span = access.stride * access.highest() + access.what.lane_bytes();
-    return permit.instruction == access.what.instruction() && permit.settled_at == races_.period() &&
-           access.stride >= 0 && permit.allows(access.address, span) && access.has_whole_words() &&
+    return permit.instruction == access.what.instruction() && permit.reading &&
+           permit.reading->settled_at == races_.period() && access.stride >= 0 &&
+           permit.allows(access.address, span) && access.has_whole_words() &&
            races_.defer_read(access);
 }
 
-inline bool Checker::check_shared(Permit& permit, const WarpAccess& access) {
+// Counts a read of it.
+inline bool Checker::is_variable_settled(const Permit& permit) {
     constexpr size_t bytes_for_a_read = 256;  // to look at so many costs about as much as one read
+    Reading& reading = *permit.reading;
+    if (reading.period != races_.period()) {
+        reading = {races_.period(), 2 + permit.nbytes / bytes_for_a_read};
+    }
+    if (--reading.reads_until_look == 0 && races_.is_settled(permit.begin, permit.nbytes)) {
+        reading.settled_at = reading.period;
+    }
+    return reading.settled_at == reading.period;
+}
+
+inline bool Checker::check_shared(const Permit& permit, const WarpAccess& access) {
     if (!access.has_whole_words()) {
         return false;
     }
     if (access.what.access() != Access::read) {
         return races_.visit_warp(access);
     }
-    Reading& reading = readings_[permit.shared - check_->module.symbols.data()];
-    if (reading.period != races_.period()) {
-        reading = {races_.period(), 2 + permit.nbytes / bytes_for_a_read, false};
-    }
-    if (--reading.reads_until_look == 0) {
-        reading.is_settled = races_.is_settled(permit.begin, permit.nbytes);
-    }
-    if (reading.is_settled) {
-        permit.settled_at = reading.period;
-    }
-    bool is_settled = reading.is_settled ||
+    bool is_settled = is_variable_settled(permit) ||
                       (access.is_dense() && races_.is_settled(access.begin(), access.span()));
     return (is_settled && races_.defer_read(access)) || races_.visit_warp(access);
 }
 
-inline bool Checker::check_warp(const WarpAccess& access) {
-    Permit* permit = &permit_of(access.what);
-    if (permit->instruction != access.what.instruction() || suspect_.address ||
-        !permit->allows(access.begin(), access.span())) {
+inline bool Checker::passes_in_global(const Permit& permit, uintptr_t address, size_t nbytes,
+                                      Described what) {
+    const bool needs_value = permit.is_allocated && what.needs_value() && !unwritten_;
+    if (needs_value && has_unwritten_word(address, nbytes)) {
         return false;
     }
-    if (permit->shared) {
-        return check_shared(*permit, access);
+    WordUse earlier;
+    return !permit.uses || check_->has_fenced.load(std::memory_order_relaxed) ||
+           block_races_.visit(permit.uses, address, nbytes, what, earlier);
+}
+
+inline bool Checker::passes_as_run(const WarpAccess& access) {
+    const Permit& permit = permit_of(access.what);
+    if (!access.is_run() || permit.instruction != access.what.instruction() || suspect_.address) {
+        return false;
     }
+    const uintptr_t begin = access.address + word_bytes * access.lowest();
+    const size_t nbytes = word_bytes * (access.highest() - access.lowest() + 1);
+    if (!permit.allows(begin, nbytes)) {
+        return false;
+    }
+    if (access.what.access() != Access::read) {
+        return permit.shared && access.what.access() == Access::write &&
+               races_.record_first_write(access);
+    }
+    if (permit.shared) {
+        return (is_variable_settled(permit) || races_.is_settled(begin, nbytes)) &&
+               races_.defer_read(access);
+    }
+    return !permit.uses && passes_in_global(permit, begin, nbytes, access.what);
+}
+
+inline bool Checker::check_warp(const WarpAccess& access) {
+    const Permit& permit = permit_of(access.what);
     const Described what = access.what;
-    const bool needs_value = permit->is_allocated && what.needs_value() && !unwritten_;
-    const bool is_followed = permit->uses && !check_->has_fenced.load(std::memory_order_relaxed);
+    if (permit.instruction != what.instruction() || suspect_.address ||
+        !permit.allows(access.begin(), access.span())) {
+        return false;
+    }
+    if (permit.shared) {
+        return check_shared(permit, access);
+    }
     if (what.access() == Access::write) {
         pending_->of_warp.set(access.begin(), access.span());
     }
-    auto passes = [&](uintptr_t address, size_t nbytes) __attribute__((always_inline)) {
-        WordUse earlier;
-        return (!needs_value || !has_unwritten_word(address, nbytes)) &&
-               (!is_followed || block_races_.visit(permit->uses, address, nbytes, what, earlier));
-    };
     if (access.is_dense() && (access.stride == 0 || !access.has_gaps())) {
-        return passes(access.begin(), access.span());
+        return passes_in_global(permit, access.begin(), access.span(), what);
     }
     for (uint64_t lanes = access.lanes; lanes; lanes &= lanes - 1) {
-        if (!passes(access.address + access.stride * __builtin_ctzll(lanes), what.lane_bytes())) {
+        const uintptr_t address = access.address + access.stride * __builtin_ctzll(lanes);
+        if (!passes_in_global(permit, address, what.lane_bytes(), what)) {
             return false;
         }
     }
@@ -256,6 +285,9 @@ __attribute__((noinline)) bool Checker::admit(Permit& permit, uintptr_t address,
     }
     permit = {what.instruction(), permission.begin, permission.end - permission.begin,
               shared,             permission.uses,  permission.is_allocated};
+    if (shared && what.access() == Access::read) {
+        permit.reading = &readings_[shared - check_->module.symbols.data()];
+    }
     return true;
 }
 

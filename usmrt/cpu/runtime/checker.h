@@ -71,8 +71,10 @@ public:
     void forget_permissions();
 
     void check(uintptr_t address, size_t nbytes, Described what);
-    // False unless all lanes plainly may. The first is cheaper, and serves loops over a tile.
+    // False unless all lanes plainly may. The first two are cheaper, and serve only loops over a
+    // tile and the commonest runs.
     USMRT_FLAT bool passes_as_settled_read(const WarpAccess& access);
+    USMRT_FLAT bool passes_as_run(const WarpAccess& access);
     USMRT_FLAT bool check_warp(const WarpAccess& access);
     uint32_t site_of(uintptr_t code) const { return code - check_->module.base; }
     void blame(std::string what, uint32_t site);
@@ -81,6 +83,13 @@ public:
     void complete(const Recovery& state);
 
 private:
+    // A __shared__ variable that is read often in one period is looked at as a whole, once.
+    struct Reading {
+        uint64_t period = 0;
+        size_t reads_until_look;
+        uint64_t settled_at = 0;  // the latest period in which it was found settled
+    };
+
     // The memory that one instruction was last allowed to use, and most likely will again.
     struct alignas(64) Permit {
         uint64_t instruction = 0;
@@ -89,18 +98,11 @@ private:
         const Symbol* shared = nullptr;
         uintptr_t uses = 0;  // a table from WordUses, if a block of this launch may write here
         bool is_allocated = false;
-        uint64_t settled_at = 0;  // a period in which the instruction reads a settled variable
+        Reading* reading = nullptr;  // if the instruction reads a __shared__ variable plainly
 
         bool allows(uintptr_t address, size_t length) const {
             return address - begin < nbytes && length <= nbytes - (address - begin);
         }
-    };
-
-    // A __shared__ variable that is read often in one period is looked at as a whole, once.
-    struct Reading {
-        uint64_t period = 0;
-        size_t reads_until_look;
-        bool is_settled;
     };
 
     // A racing write. It is harmless if it stores what is there already, as when every thread
@@ -118,7 +120,10 @@ private:
     static constexpr size_t permit_count = 1024;
 
     Permit& permit_of(Described what) { return permits_[what.site() / 4 % permit_count]; }
-    USMRT_FLAT bool check_shared(Permit& permit, const WarpAccess& access);
+    USMRT_FLAT bool check_shared(const Permit& permit, const WarpAccess& access);
+    USMRT_FLAT bool is_variable_settled(const Permit& permit);
+    USMRT_FLAT bool passes_in_global(const Permit& permit, uintptr_t address, size_t nbytes,
+                                     Described what);
     void begin_launch(LaunchCheck& check);
     bool admit(Permit& permit, uintptr_t address, size_t nbytes, Described what);
     Permission judge(uintptr_t address, size_t nbytes, Access access, const Symbol*& shared);

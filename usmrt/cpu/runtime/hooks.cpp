@@ -28,11 +28,17 @@ USMRT_AVX2 static bool check_warp_fully(uintptr_t address, ptrdiff_t stride, Des
     return Checker::attached()->check_warp({address, stride, what, lanes, first});
 }
 
-// It has few registers to save.
+// Each of these has fewer registers to save than the one before.
+USMRT_AVX2 static bool check_warp_as_run(uintptr_t address, ptrdiff_t stride, Described what,
+                                         uint64_t lanes, int first) {
+    return Checker::attached()->passes_as_run({address, stride, what, lanes, first}) ||
+           check_warp_fully(address, stride, what, lanes, first);
+}
+
 USMRT_AVX2 static bool check_warp_with_avx2(uintptr_t address, ptrdiff_t stride, Described what,
                                             uint64_t lanes, int first) {
     return Checker::attached()->passes_as_settled_read({address, stride, what, lanes, first}) ||
-           check_warp_fully(address, stride, what, lanes, first);
+           check_warp_as_run(address, stride, what, lanes, first);
 }
 #endif
 

@@ -49,6 +49,10 @@ public:
     // Records a warp's plain accesses to whole words. False if one needs `visit` to judge it.
     USMRT_FLAT bool visit_warp(const WarpAccess& access);
 
+    // Records a plain write that is a run. False, with no change, unless it is plain that no other
+    // thread has used those words since the barrier.
+    USMRT_FLAT bool record_first_write(const WarpAccess& run);
+
     // Memory is settled if all of it was written in this block, and none since the latest barrier.
     USMRT_FLAT bool is_settled(uintptr_t address, size_t nbytes) const;
     // What is settled stays so for a period, which a barrier or a write ends.
@@ -80,6 +84,7 @@ private:
     };
 
     static constexpr size_t most_deferred = 4096;
+    static constexpr size_t most_searched = 16;  // of those; it is cheaper to record any more
 
     template <bool IsJudged>
     USMRT_FLAT bool record(const WarpAccess& access, int32_t time);
@@ -199,6 +204,46 @@ inline bool RaceDetector::defer_read(const WarpAccess& access) {
     DeferredRead& note = deferred_[deferred_count_++];
     note.access = access;
     note.time = time_;
+    return true;
+}
+
+inline bool RaceDetector::record_first_write(const WarpAccess& run) {
+    const uintptr_t begin = run.address + word_bytes * run.lowest();
+    const size_t count = run.highest() - run.lowest() + 1;
+    if (deferred_count_ > most_searched) {
+        return false;
+    }
+    for (size_t i = 0; i < deferred_count_; ++i) {
+        const WarpAccess& noted = deferred_[i].access;
+        const bool is_own = noted.address == run.address && noted.first == run.first &&
+                            noted.stride == word_bytes && noted.what.lane_bytes() == word_bytes;
+        if (!is_own && noted.begin() < begin + count * word_bytes &&
+            begin < noted.begin() + noted.span()) {
+            return false;
+        }
+    }
+    const size_t word = (begin - begin_) / word_bytes;
+    const uint32_t recent_times = uint32_t(split) - barrier_ + 1;
+    // A word gets a second reader only beside a first who came since the barrier.
+    if (has_within(&words_.stamps[write][word], count, barrier_, recent_times) ||
+        has_within(&words_.stamps[read][word], count, barrier_, recent_times)) {
+        return false;
+    }
+    int32_t* stamps = &words_.stamps[write][word];
+    uint32_t* origins = &words_.origins[write][word];
+    const int32_t stamp = time_ + run.first + run.lowest(), origin = origin_of(run.what);
+    typedef EightWords Unaligned __attribute__((aligned(4), may_alias));
+    constexpr EightWords each{0, 1, 2, 3, 4, 5, 6, 7};
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        *reinterpret_cast<Unaligned*>(stamps + i) = each + int32_t(stamp + i);
+        *reinterpret_cast<Unaligned*>(origins + i) = EightWords{} + origin;
+    }
+    for (; i < count; ++i) {
+        stamps[i] = stamp + i;
+        origins[i] = origin;
+    }
+    begin_period();
     return true;
 }
 

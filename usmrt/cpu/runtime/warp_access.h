@@ -26,13 +26,26 @@ struct WarpAccess {
     uint64_t lanes;
     int32_t first;
 
-    int lowest() const { return __builtin_ctzll(lanes); }
-    int highest() const { return 63 - __builtin_clzll(lanes); }
-    uintptr_t begin() const { return address + stride * (stride < 0 ? highest() : lowest()); }
-    size_t span() const { return std::abs(stride) * (highest() - lowest()) + what.lane_bytes(); }
+    USMRT_FLAT int lowest() const { return __builtin_ctzll(lanes); }
+    USMRT_FLAT int highest() const { return 63 - __builtin_clzll(lanes); }
+
+    USMRT_FLAT uintptr_t begin() const {
+        return address + stride * (stride < 0 ? highest() : lowest());
+    }
+
+    USMRT_FLAT size_t span() const {
+        return std::abs(stride) * (highest() - lowest()) + what.lane_bytes();
+    }
+
     bool is_dense() const { return size_t(std::abs(stride)) <= what.lane_bytes(); }
     bool has_gaps() const { return lanes & (lanes + (lanes & -lanes)); }
     bool has_whole_words() const { return (address | stride | what.lane_bytes()) % word_bytes == 0; }
+
+    // Whether consecutive threads use consecutive words, one each. Most accesses do.
+    USMRT_FLAT bool is_run() const {
+        return stride == word_bytes && what.lane_bytes() == word_bytes &&
+               address % word_bytes == 0 && !has_gaps();
+    }
 };
 
 typedef int32_t OneWord __attribute__((vector_size(4)));
@@ -60,11 +73,12 @@ USMRT_RACY bool has_within(const int32_t* words, size_t count, uint32_t lowest, 
         return is_found;
     }
     typedef uint32_t Unaligned __attribute__((vector_size(32), aligned(4), may_alias));
-    EightWords found = *reinterpret_cast<const Unaligned*>(words + count - 8) - lowest < length;
+    Unaligned least = *reinterpret_cast<const Unaligned*>(words + count - 8) - lowest;
     for (size_t i = 0; i + 8 < count; i += 8) {
-        found |= *reinterpret_cast<const Unaligned*>(words + i) - lowest < length;
+        const Unaligned distance = *reinterpret_cast<const Unaligned*>(words + i) - lowest;
+        least = distance < least ? distance : least;
     }
-    return is_any(found);
+    return is_any(least < length);
 }
 
 }  // namespace usmrt

@@ -107,7 +107,8 @@ class Memory:
             return (whole if access.op == "load" else lambda: self._blended(access)), "true"
         if size < self._smallest_masked:
             return whole, values.is_full()
-        if access.op == "load" or self._is_terse or values.is_full() == "false":
+        is_brief = self._is_terse and not self._checks.is_on
+        if access.op == "load" or is_brief or values.is_full() == "false":
             return masked, "true"
         # On some processors a masked store takes many times as long as a plain one.
         return (lambda: values.either(values.is_full(), "", whole, masked)), "true"
