@@ -337,6 +337,38 @@ def test_whole_warps_race_exactly_when_a_model_says(q):
     assert 50 < sum(verdicts) < 350
 
 
+ROW = """__global__ void k(int* out, int start, int unwritten, int rewritten) {
+    __shared__ int tile[64];
+    if (threadIdx.x != unwritten) tile[threadIdx.x] = threadIdx.x;
+    __syncthreads();
+    const int* row = tile + threadIdx.x / 32 * start;
+    int sum = 0;
+    for (int i = 0; i < 8; ++i) sum += row[i];
+    if (threadIdx.x == 63) tile[rewritten] = -1;
+    out[threadIdx.x] = sum;
+}"""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((56, 8, 55), None),
+        ((57, 8, 55), "hip:7, .* out of bounds in __shared__ memory: .* at offset 256"),
+        ((56, 63, 55), "hip:7, .* uninitialised __shared__ memory: read of 4 bytes at offset 252"),
+        ((56, 8, 63), "hip:8, .* race on __shared__ memory: .* offset 252 .* read at kernel.hip:7"),
+    ],
+)
+def test_the_last_of_a_row_of_loads_is_judged_too(q, arguments, message):
+    """One call judges such a row, once the first warp has shown where it reads."""
+    kernel, out = q.compile(ROW)["k"], q.zeros(64, np.int32)
+    if message:
+        with pytest.raises(usmrt.KernelError, match=message):
+            q.launch(kernel, 1, 64, out, *arguments).wait()
+    else:
+        q.launch(kernel, 1, 64, out, *arguments)
+        assert set(out.to_host()) == {sum(range(8)), sum(range(56, 64))}
+
+
 WARP_WIDE = """
 #define KERNEL(name) __global__ void name(int* a, int* out, int n)
 #define I (blockIdx.x * 64 + threadIdx.x)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 
 from .. import hooks
 from ..hooks import Hook, Sites
-from ..ir.code import Instruction
+from ..ir.code import PURE, Instruction
 from ..ir.layout import stored_bytes
+from ..ir.places import Place
 from ..ir.text import Value
+from .flow import Flow
+from .intrinsics import ROOTS
 from .plan import Target
 from .values import Values
 
@@ -34,9 +38,41 @@ class Checks:
 
     def warp_passes(self, access: Instruction) -> str:
         """Judges a regular access by all lanes at once. If false, each must be judged by itself."""
+        values, nbytes = self._values, stored_bytes(access.accessed_type)
+        row = self._rows.get(access)
+        if row is None or len(row) == 1:
+            return self._ask(access, nbytes)
+        total = sum(stored_bytes(load.accessed_type) for load in row)
+        all_pass = values.remembered("row", row[0].value.name, lambda: self._ask(row[0], total))
+        return values.either(all_pass, "i1", lambda: "true", lambda: self._ask(access, nbytes))
+
+    @cached_property
+    def _rows(self) -> dict[Instruction, list[Instruction]]:
+        """Loads that one call can judge together, as those of a loop over a row of a tile.
+
+        They are on one line, all lanes share their addresses, each starts where the last ended,
+        and nothing between them writes or orders memory.
+        """
+        values, rows = self._values, {}
+        for block in values.flow.function.blocks.values():
+            by_end: dict[tuple[Value, int, Place], list[Instruction]] = {}
+            for item in block:
+                if item.op != "load" or item.ordering or item.is_volatile:
+                    if item.op not in PURE and item.op not in ROOTS:
+                        by_end.clear()
+                    continue
+                nbytes, place = stored_bytes(item.accessed_type), self._sites.places[item.place]
+                if values.is_uniform(item.operands[0]) and nbytes % 4 == 0:
+                    base, start = _base_and_offset(values.flow, item.operands[0])
+                    rows[item] = by_end.pop((base, start, place), [])
+                    rows[item].append(item)
+                    by_end[base, start + nbytes, place] = rows[item]
+        return rows
+
+    def _ask(self, access: Instruction, nbytes: int) -> str:
         values, address = self._values, access.operands[0]
         mask = self._code.resize(values.mask, values.width, 64)
-        what = self._describe(access, _kind_of(access)) | stored_bytes(access.accessed_type) << 40
+        what = self._describe(access, _kind_of(access)) | nbytes << 40
 
         def ask() -> str:
             place = f"ptr {values.own(address)}", f"i64 {values.shapes[address].stride}"
@@ -134,6 +170,15 @@ class Checks:
             f"load ptr, ptr {hooks.address_of(hook)}, !invariant.load !{{}}"
         )
         return self._code.call(kind, function, *arguments)
+
+
+def _base_and_offset(flow: Flow, address: Value) -> tuple[Value, int]:
+    offset = 0
+    while (source := flow.definitions.get(address.name)) and source.op == "offset":
+        if (step := source.operands[1].integer) is None:
+            break
+        address, offset = source.operands[0], offset + step
+    return address, offset
 
 
 def _kind_of(access: Instruction) -> int:
