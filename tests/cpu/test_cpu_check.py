@@ -337,6 +337,29 @@ def test_whole_warps_race_exactly_when_a_model_says(q):
     assert 50 < sum(verdicts) < 350
 
 
+IN_PLACE = """__global__ void k(int shift, int turns, int zero) {
+    __shared__ int tile[128];
+    int t = threadIdx.x;
+    tile[t] = tile[t + 64] = t;
+    for (int turn = 0; turn < turns; ++turn) {
+        __syncthreads();
+        int from = t + turn * shift;
+        tile[t] = tile[FROM] + 100;
+    }
+}"""
+
+
+@pytest.mark.parametrize("index", ["from", "from^zero"], ids=["as a run", "lane by lane"])
+def test_a_write_races_with_other_threads_reads_but_not_its_own(q, index):
+    """The first turn shows where each instruction goes, so the second takes the shortest path."""
+    kernel = q.compile(IN_PLACE, options=[f"-DFROM={index}"])["k"]
+    for shift in (0, 64):
+        q.launch(kernel, 1, 64, shift, 2, 0).wait()
+    for shift in (1, 32, 63):
+        with pytest.raises(usmrt.KernelError, match=f"race .* write .* at offset {4 * shift} "):
+            q.launch(kernel, 1, 64, shift, 2, 0).wait()
+
+
 ROW = """__global__ void k(int* out, int start, int unwritten, int rewritten) {
     __shared__ int tile[64];
     if (threadIdx.x != unwritten) tile[threadIdx.x] = threadIdx.x;
