@@ -182,14 +182,14 @@ def test_maths_on_vectors_is_accurate(q):
 
 
 def test_many_scattered_accesses_are_made_a_thread_at_a_time(q):
-    terms = " + ".join(f"a[threadIdx.x * BY + {at}]" for at in range(120))
+    terms = " + ".join(f"a[threadIdx.x * BY + {at}]" for at in range(48))
     source = f"__global__ void k(const int* a, int* out) {{ out[threadIdx.x] = {terms}; }}"
     numbers, out = np.arange(1000, dtype=np.int32), q.zeros(64, np.int32)
-    for stride, way in ((1, "vectors of"), (7, "single threads: line 1 has the first of 120")):
+    for stride, way in ((1, "vectors of"), (7, "single threads: line 1 has the first of 48")):
         kernel = q.compile(source, options=[f"-DBY={stride}"])["k"]
         q.launch(kernel, 1, 64, q.asarray(numbers), out)
         assert way in kernel.execution
-        np.testing.assert_array_equal(out.to_host(), 120 * stride * T + sum(range(120)))
+        np.testing.assert_array_equal(out.to_host(), 48 * stride * T + sum(range(48)))
 
 
 def test_a_large_stride_makes_no_more_code(rig):

@@ -25,7 +25,7 @@ _USUAL_ROW = 16  # threads, in a block of two dimensions
 _LARGEST_WITH_TWO_WIDTHS = 120
 _LARGEST_WITH_WARPS = 12_000  # instructions
 _LARGEST = 60_000
-_MOST_SCATTERED = 100  # loads and stores
+_MOST_SCATTERED = 40  # loads and stores
 _PRIVATE_BYTES, _INTERLEAVED_BYTES = 7 << 20, 4 << 20  # of a worker's stack, which has 16 MiB
 
 
