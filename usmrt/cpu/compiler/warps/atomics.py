@@ -16,6 +16,7 @@ _NEUTRAL = {"add": 0, "or": 0, "xor": 0, "and": -1, "umax": 0, "umin": -1}
 
 _SUMS = 1024  # entries in a worker's table of gathered adds
 _FEWEST_GATHERING_THREADS = _SUMS
+_MOST_EVICTIONS = 64
 
 
 class Atomics:
@@ -147,23 +148,23 @@ class Gathering:
         self._kind = kind
         self._addresses = code.slot(f"[{_SUMS} x i64]")  # -1 where vacant, as null must fault
         self._sums = code.slot(f"[{_SUMS} x {kind}]")
-        self._misses_left = code.slot("i32")
+        self._evictions_left = code.slot("i32")
         self._is_in_use = ""
 
     def begin(self, threads: str) -> None:
         """`threads` is an i64: how many the worker is about to run."""
         code, ready = self._code, self._code.name()
         self._is_in_use = code.value(f"icmp uge i64 {threads}, {_FEWEST_GATHERING_THREADS}")
-        misses = code.value(f"select i1 {self._is_in_use}, i32 {2 * _SUMS}, i32 0")
-        code.store("i32", misses, self._misses_left)
+        allowed = code.value(f"select i1 {self._is_in_use}, i32 {_MOST_EVICTIONS}, i32 0")
+        code.store("i32", allowed, self._evictions_left)
         code.go_on_if(self._is_in_use, ready)
         table = f"ptr {self._addresses}"
         code.call("void", "@llvm.memset", table, "i8 -1", f"i64 {8 * _SUMS}", "i1 false")
         code.fall_into(ready)
 
     def is_on(self) -> str:
-        """After many misses the addresses are too many for the table to pay, and it is left."""
-        return self._code.value(f"icmp ne i32 {self._code.load('i32', self._misses_left)}, 0")
+        """Once addresses evict each other, they are too many for the table to pay."""
+        return self._code.value(f"icmp ne i32 {self._code.load('i32', self._evictions_left)}, 0")
 
     def add(self, address: str, value: str) -> None:
         code, kind = self._code, self._kind
@@ -176,11 +177,11 @@ class Gathering:
         code.store(kind, code.value(f"add {kind} {code.load(kind, total)}, {value}"), total)
         code.jump(done)
         code.start(missed)
-        self._send(held, total)
+        evicts = code.resize(self._send(held, total), 1, 32)
         code.store("i64", key, held)
         code.store(kind, value, total)
-        left = code.load("i32", self._misses_left)
-        code.store("i32", code.value(f"add i32 {left}, -1"), self._misses_left)
+        left = code.load("i32", self._evictions_left)
+        code.store("i32", code.value(f"sub i32 {left}, {evicts}"), self._evictions_left)
         code.jump(done)
         code.start(at_once)
         code.value(f"atomicrmw add ptr {address}, {kind} {value} monotonic")
@@ -197,10 +198,13 @@ class Gathering:
         held = self._code.value(f"getelementptr i64, ptr {self._addresses}, i64 {index}")
         return held, self._code.value(f"getelementptr {self._kind}, ptr {self._sums}, i64 {index}")
 
-    def _send(self, held: str, total: str) -> None:
+    def _send(self, held: str, total: str) -> str:
+        """Gives whether the entry was in use."""
         code, kind, done = self._code, self._kind, self._code.name()
         key = code.load("i64", held)
-        code.go_on_if(code.value(f"icmp ne i64 {key}, -1"), done)
+        is_used = code.value(f"icmp ne i64 {key}, -1")
+        code.go_on_if(is_used, done)
         address = code.value(f"inttoptr i64 {key} to ptr")
         code.value(f"atomicrmw add ptr {address}, {kind} {code.load(kind, total)} monotonic")
         code.fall_into(done)
+        return is_used
