@@ -337,6 +337,44 @@ def test_whole_warps_race_exactly_when_a_model_says(q):
     assert 50 < sum(verdicts) < 350
 
 
+ADDS = """
+template <class T> __global__ void count(const int* in, T* bins, T step) {
+    atomicAdd(&bins[in[blockIdx.x * 64 + threadIdx.x]], step);
+}
+__global__ void clears_late(int* bins) {
+    if (blockIdx.x == 7) bins[threadIdx.x] = 0;
+    atomicAdd(&bins[threadIdx.x], 1);
+}"""
+
+
+@pytest.mark.parametrize(("kind", "step"), [("int", -3), ("unsigned long long", 2**33 + 1)])
+def test_gathered_adds_are_exact_even_after_a_launch_that_failed(q, kind, step):
+    kernel = q.compile(ADDS)[f"count<{kind}>"]
+    for size in (100, 5000):
+        data = np.random.default_rng(size).integers(0, size, 200 * 64, np.int32)
+        bins, faulty = q.zeros(size, kernel.params[1].pointee), data.copy()
+        faulty[63::64] = size
+        with pytest.raises(usmrt.KernelError, match=r"thread \(63, 0, 0\): out of bounds"):
+            q.launch(kernel, 200, 64, q.asarray(faulty), bins, step).wait()
+        q.fill(bins, 0)
+        q.launch(kernel, 200, 64, q.asarray(data), bins, step)
+        np.testing.assert_array_equal(bins.to_host(), step * np.bincount(data, minlength=size))
+
+
+def test_a_store_races_with_earlier_blocks_adds(run_python):
+    """On one worker, the adds of all seven could still be waiting, and the store change nothing."""
+    script = f"""
+    import usmrt
+    q = usmrt.Queue(context=usmrt.Context("cpu", check=True))
+    try:
+        q.launch(q.compile({ADDS!r})["clears_late"], 8, 64, q.zeros(64, np.int32)).wait()
+    except usmrt.KernelError as error:
+        print(error)
+    """
+    report = run_python(script, USMRT_CPU_THREADS="1")
+    assert "block (7, 0, 0), thread (0, 0, 0): race on global memory: write" in report
+
+
 IN_PLACE = """__global__ void k(int shift, int turns, int zero) {
     __shared__ int tile[128];
     int t = threadIdx.x;

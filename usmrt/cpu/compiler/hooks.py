@@ -23,6 +23,7 @@ class Hook(IntEnum):
     FAIL_DIVISION = 7
     KEEP_IN_STEP = 8
     POLL = 9
+    ADD_LATER = 10
 
 
 class Access(IntEnum):

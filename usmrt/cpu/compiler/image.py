@@ -22,7 +22,7 @@ from .ir.places import Place
 from .lowering import DYNAMIC_SHARED, LAUNCH_BOUND
 from .object_file import ObjectFile
 
-IMAGE_MAGIC = b"usmrtcpu-image-5"
+IMAGE_MAGIC = b"usmrtcpu-image-6"
 MAX_BLOCK_THREADS = 1024
 MAX_SHARED_BYTES = 65536
 

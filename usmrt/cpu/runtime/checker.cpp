@@ -40,6 +40,7 @@ Checker& Checker::attach(LaunchCheck& check) {
         owned_checker = std::make_unique<Checker>(workers_watch);
     }
     attached_checker = owned_checker.get();
+    attached_checker->adds.drop();  // a launch that failed may have left some
     if (attached_checker->first_block_ != check.first_block) {
         attached_checker->begin_launch(check);
     }

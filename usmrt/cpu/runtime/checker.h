@@ -5,6 +5,7 @@
 
 #include "block_races.h"
 #include "faults.h"
+#include "gathered_adds.h"
 #include "launch.h"
 #include "races.h"
 
@@ -81,6 +82,8 @@ public:
 
     // Adds the line and the thread to a fault that a signal caused.
     void complete(const Recovery& state);
+
+    GatheredAdds adds;  // whoever attached the checker sends them, after its last block
 
 private:
     // A __shared__ variable that is read often in one period is looked at as a whole, once.

@@ -97,6 +97,9 @@ private:
             }
             advance(block, blocks.grid);
         }
+        if (checker) {
+            checker->adds.send();
+        }
     }
 
     void run_threads(Checker* checker) {

@@ -66,6 +66,9 @@ Hooks kernel_hooks() {
         fail_division,
         keep_fibres_in_step,
         poll_on_fibre,
+        [](uintptr_t address, uint64_t value, size_t nbytes) {
+            Checker::attached()->adds.add(address, value, nbytes);
+        },
     };
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {

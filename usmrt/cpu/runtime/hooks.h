@@ -38,6 +38,8 @@ struct Hooks {
     // These two are called outside check mode too, and do nothing unless on a fibre.
     void (*keep_in_step)(int place);
     void (*poll)();
+    // Makes an atomic add, to an integer, by the time that the launch ends.
+    void (*add_later)(uintptr_t address, uint64_t value, size_t nbytes);
 };
 
 Hooks kernel_hooks();

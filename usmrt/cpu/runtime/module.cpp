@@ -15,7 +15,7 @@
 
 namespace usmrt {
 
-constexpr char IMAGE_MAGIC[] = "usmrtcpu-image-5";
+constexpr char IMAGE_MAGIC[] = "usmrtcpu-image-6";
 constexpr char MAGIC_WITHOUT_HOOKS[] = "usmrtcpu-image-4";  // users have stored such programs
 
 struct ImageHeader {

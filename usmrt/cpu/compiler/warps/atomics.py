@@ -26,9 +26,14 @@ class Atomics:
         self._checks = checks
         flow = values.flow
         self._used = {operand.name for item in flow.function for operand in item.operands}
-        adds = [] if checks.is_on else _adds_that_can_wait(flow, self._used)
+        adds = _adds_that_can_wait(flow, self._used)
+        if checks.is_on and any(
+            item.op == "store" and not _is_in_block(flow, item) for item in flow.function
+        ):
+            adds = []  # whether a store races with an add depends on the value that it replaces
         self._waiting_adds = set(adds)
-        self.gathering = Gathering(values.code, adds[0].value.type) if adds else None
+        has_table = adds and not checks.is_on
+        self.gathering = Gathering(values.code, adds[0].value.type) if has_table else None
 
     def update(self, update: Instruction) -> str:
         values = self._values
@@ -74,8 +79,11 @@ class Atomics:
     def _one(self, update: Instruction, operands: list[str]) -> str:
         code, kind, mode = self._code, update.value.type, update.mode
         address, value = operands[:2]
-        if self.gathering and update in self._waiting_adds:
-            self.gathering.add(address, value)
+        if update in self._waiting_adds:
+            if self.gathering:
+                self.gathering.add(address, value)
+            else:
+                self._checks.add_later(address, kind, value)
             return "undef"
         is_known = update.op == "exchange" or mode in (*_PLAIN, *_EXTREMES, "xchg")
         if is_known and _is_in_block(self._values.flow, update):

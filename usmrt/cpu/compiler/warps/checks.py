@@ -104,6 +104,12 @@ class Checks:
 
             self._values.each_lane([], [], write)
 
+    def add_later(self, address: str, kind: str, value: str) -> None:
+        """For an atomic add that has been judged."""
+        nbytes = stored_bytes(kind)
+        value = self._code.resize(value, 8 * nbytes, 64)
+        self._call("void", Hook.ADD_LATER, f"ptr {address}", f"i64 {value}", f"i64 {nbytes}")
+
     def enter_thread(self, lane: str) -> None:
         if self.is_on:
             self._call("void", Hook.ENTER_THREAD, f"i32 {self.thread(lane)}")
