@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ..ir.code import ACCESSES, Instruction
 from ..ir.layout import bits
 from .builder import Builder
@@ -42,7 +44,8 @@ class Atomics:
             self._one(update, [values.own(update.operands[0]), self._folded(update)])
             return "undef"
         if self.gathering and update in self._waiting_adds and values.width > 1:
-            values.either(self.gathering.is_on(), "", lambda: "", lambda: self._prefetch(update))
+            self._add_in_lanes(update, self.gathering)
+            return "undef"
 
         def write(lane: str, operands: list[str]) -> list[str]:
             self._checks.access(update, lane, operands[0])
@@ -50,16 +53,25 @@ class Atomics:
 
         return "".join(values.each_lane(update.operands, [update.value.type][:is_used], write))
 
-    def _prefetch(self, update: Instruction) -> str:
-        """Each locked instruction waits for its cache line. This way, all lanes wait at once."""
+    def _add_in_lanes(self, update: Instruction, gathering: Gathering) -> None:
+        """A loop for each way: locked adds overlap their misses best with little between them."""
+        values, code = self._values, self._code
 
-        def write(_: str, operands: list[str]) -> list[str]:
-            for_writing = "i32 1", "i32 3", "i32 1"
-            self._code.call("void", "@llvm.prefetch", f"ptr {operands[0]}", *for_writing)
-            return []
+        def each_lane(action: Callable[..., object]) -> str:
+            def write(_: str, operands: list[str]) -> list[str]:
+                action(*operands)
+                return []
 
-        self._values.each_lane(update.operands[:1], [], write)
-        return ""
+            return "".join(values.each_lane(update.operands, [], write))
+
+        def prefetch(address: str, _: str) -> None:
+            code.call("void", "@llvm.prefetch", f"ptr {address}", "i32 1", "i32 3", "i32 1")
+
+        def at_once() -> str:
+            each_lane(prefetch)
+            return each_lane(gathering.add_at_once)
+
+        values.either(gathering.is_on(), "", lambda: each_lane(gathering.add), at_once)
 
     def _is_foldable(self, update: Instruction) -> bool:
         """Whether all lanes' operands can be combined first, and sent as one."""
@@ -192,8 +204,11 @@ class Gathering:
         code.store("i32", code.value(f"sub i32 {left}, {evicts}"), self._evictions_left)
         code.jump(done)
         code.start(at_once)
-        code.value(f"atomicrmw add ptr {address}, {kind} {value} monotonic")
+        self.add_at_once(address, value)
         code.fall_into(done)
+
+    def add_at_once(self, address: str, value: str) -> None:
+        self._code.value(f"atomicrmw add ptr {address}, {self._kind} {value} monotonic")
 
     def end(self) -> None:
         code, done = self._code, self._code.name()
