@@ -27,7 +27,22 @@ _served: list[tuple[str, Entry]] = []
 _callbacks: list[Any] = []  # kept for the life of the process
 
 
-def start(tables: int, description: str, is_embedded: int) -> int:
+class _AfterExitHandlers:
+    """Any exit handler may still use SYCL. Python drops the handlers once it has run the last."""
+
+    def __init__(self, function: int) -> None:
+        self._function = function
+        self._is_exiting = False
+
+    def __call__(self) -> None:
+        self._is_exiting = True
+
+    def __del__(self) -> None:
+        if self._is_exiting:
+            raw.call(self._function)
+
+
+def start(tables: int, description: str, is_embedded: int, before_shutdown: int = 0) -> int:
     """Gives the address of `int dispatch(int index, const uint64_t *words)`, or null."""
     if is_embedded and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # importing `signal` took it from the host
@@ -47,6 +62,8 @@ def start(tables: int, description: str, is_embedded: int) -> int:
     except errors.Error as error:  # such as a USMRT_DEVICE that names no device
         print(f"usmrt: {error}", file=sys.stderr)
         return 0
+    if before_shutdown and not is_embedded:
+        atexit.register(_AfterExitHandlers(before_shutdown))
     signature = "int (*)(int, uintptr_t)"
     on_escape: Any = _on_escape  # cffi's stubs do not know that it may give the result
     _callbacks.append(raw.ffi.callback(signature, _dispatch, _unknown(), on_escape))

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <atomic>
 
@@ -28,6 +29,23 @@ std::atomic<Dispatch> dispatch;
 std::atomic<bool> is_bound;
 std::atomic<bool> has_been_called;
 std::atomic<bool> has_finished;
+std::atomic<bool> is_exiting;
+std::atomic<int> calls_running;
+thread_local bool is_exiting_thread;
+
+struct RunningCall {
+    RunningCall() { ++calls_running; }
+    ~RunningCall() { --calls_running; }
+};
+
+// Python is about to end any other thread that takes the GIL, by unwinding its stack. SYCL's
+// workers catch everything, and to catch that aborts the process.
+void shut_out_other_threads() {
+    constexpr int most_milliseconds = 2000;  // a daemon thread may be in a wait that never ends
+    is_exiting_thread = true;
+    is_exiting = true;
+    for (int waited = 0; calls_running && waited < most_milliseconds; ++waited) usleep(1000);
+}
 
 template <typename Pointer>
 bool bind(Pointer& pointer, const char* name) {
@@ -117,8 +135,9 @@ void start(const void* tables) {
     server = import_server();
     PyObject* address = nullptr;
     if (server) {
-        address = python.call_method(server, "start", "Ksi", (unsigned long long)tables,
-                                     USMRT_DESCRIPTION, int(is_embedded));
+        address = python.call_method(server, "start", "KsiK", (unsigned long long)tables,
+                                     USMRT_DESCRIPTION, int(is_embedded),
+                                     (unsigned long long)shut_out_other_threads);
     }
     if (address) {
         dispatch = reinterpret_cast<Dispatch>(python.as_address(address));
@@ -161,7 +180,8 @@ int call_python(const void* tables, int index, const uint64_t* words, bool is_cl
     Dispatch run = dispatch;
     if (!run && !(run = start_once(tables))) return UR_RESULT_ERROR_UNINITIALIZED;
     // SYCL releases its objects from static destructors, after Python is gone.
-    if (has_finished || !python.is_initialized()) {
+    RunningCall counted;
+    if (has_finished || (is_exiting && !is_exiting_thread) || !python.is_initialized()) {
         return is_cleanup ? UR_RESULT_SUCCESS : UR_RESULT_ERROR_UNINITIALIZED;
     }
     // A client's destructor may call while one of the client's own exceptions is in flight.
