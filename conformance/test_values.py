@@ -212,30 +212,6 @@ def test_operators_and_masks_see_a_bfloat16_as_its_number(q, program, kind):
 
 @rule(1)
 @with_kernels
-@every_kind
-def test_numpys_functions_see_a_bfloat16_as_its_number(q, program, kind):
-    a = q.asarray([1, -2, 4], kind, dtype=program.struct("Box_bfloat16").dtype["value"])
-    assert (np.mean(a), np.argmax(a), np.dot(a, a)) == (1, 2, 21)
-    assert np.average([1, 1, 4], weights=a) == 5
-    assert np.concatenate([q.asarray([0.5]), a]).tolist() == [0.5, 1, -2, 4]
-    with pytest.raises(ValueError, match="read-only"):
-        np.copyto(a, 0)
-    assert a[0] == 1 and np.shape(a) == (3,)
-
-
-@rule(1)
-def test_another_librarys_override_of_a_numpy_function_gets_numpys_arrays(q):
-    class Other:
-        def __array_function__(self, function, types, args, options):
-            return args[0] if set(types) <= {Other, np.ndarray} else NotImplemented
-
-    a = q.asarray([1, 2])
-    assert np.concatenate([a, Other()])[0].tolist() == [1, 2]
-    assert np.concatenate([Other(), a])[1].tolist() == [1, 2]
-
-
-@rule(1)
-@with_kernels
 def test_a_bfloat16_reads_as_its_number_and_a_uint16_holds_its_bits(q, program):
     Box = program.struct("Box_bfloat16")
     a = q.asarray([1.5, -2], dtype=Box.dtype["value"])

@@ -263,9 +263,6 @@ class Array(HasRegion):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return operators.ufunc_result(ufunc, method, inputs, options)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return operators.function_result(function, types, args, options)
-
     def __buffer__(self, flags: int) -> memoryview:
         if flags & _WITH_FORMAT and is_bfloat16(self.dtype):
             # NumPy asks this first, and would take the bits for integers.

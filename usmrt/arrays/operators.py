@@ -16,7 +16,6 @@ from .region import HasRegion, region_of
 
 _ADDRESSES = (np.dtype(np.uint64), np.dtype(np.int64))
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-_ABOUT_MEMORY = (np.shape, np.ndim, np.size, np.shares_memory, np.may_share_memory)
 
 
 def compared(array: HasRegion, compare: Any, other: Any) -> Any:
@@ -62,31 +61,6 @@ def ufunc_result(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict
     return getattr(ufunc, method)(*map(on_host, inputs), **options)
 
 
-def function_result(function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
-    """What NumPy would do by itself, except that it would take a bfloat16's bits for a number."""
-    own = np.ndarray.__array_function__
-    if any(
-        not issubclass(each, HasRegion) and each.__array_function__ is not own for each in types
-    ):
-        # Another library has a say, and knows only NumPy's arrays.
-        return function(*_replaced(args, _operand), **_replaced(options, _operand))
-    if function not in _ABOUT_MEMORY:
-        args, options = _replaced((args, options), _without_bfloat16)
-    return own(np.empty(0), function, (), args, options)
-
-
-def _replaced(value: Any, replacement_for: Any) -> Any:
-    if type(value) is list or type(value) is tuple:
-        return type(value)([_replaced(each, replacement_for) for each in value])
-    if type(value) is dict:
-        return {name: _replaced(each, replacement_for) for name, each in value.items()}
-    return replacement_for(value) if isinstance(value, HasRegion) else value
-
-
-def _without_bfloat16(array: HasRegion) -> Any:
-    return _operand(array) if is_bfloat16(region_of(array).element.dtype) else array
-
-
 def _numbers(value: Any) -> Any:
     """A copy of an array of ours. A bfloat16, wherever it is, becomes its number."""
     if isinstance(value, HasRegion):
@@ -98,8 +72,4 @@ def _operand(value: Any) -> Any:
     if not isinstance(value, HasRegion):
         return value
     region = region_of(value)
-    if not is_bfloat16(region.element.dtype):
-        return view(region)
-    numbers = _numbers(value)
-    numbers.flags.writeable = False  # a write would go nowhere
-    return numbers
+    return _numbers(value) if is_bfloat16(region.element.dtype) else view(region)
