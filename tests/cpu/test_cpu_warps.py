@@ -192,6 +192,21 @@ def test_many_scattered_accesses_are_made_a_thread_at_a_time(q):
         np.testing.assert_array_equal(out.to_host(), 48 * stride * T + sum(range(48)))
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for (int i = 0; i < n; ++i) x = x * x + 1; x += TERMS;",
+        "for (int i = 0; i < n; ++i) { x = x * x + 1; if (x == 12345) x += TERMS; }",
+    ],
+    ids=["after the loop", "seldom in the loop"],
+)
+def test_a_loop_of_arithmetic_keeps_its_vectors_beside_scattered_accesses(q, body):
+    terms = " + ".join(f"a[x * 7 + {at}]" for at in range(48))
+    source = f"""__global__ void k(const unsigned* a, unsigned* out, int n) {{
+        unsigned x = out[threadIdx.x]; {body.replace("TERMS", terms)} out[threadIdx.x] = x; }}"""
+    assert "vectors of" in q.compile(source)["k"].execution
+
+
 def test_a_large_stride_makes_no_more_code(rig):
     source = "__global__ void k(float* c, float* a) { c[AT] = a[AT * BY] + a[AT * BY + 1]; }"
     usual, large = (

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from .. import primitives
 from ..callees import Callees
-from ..ir.code import ACCESSES, Function, Instruction
+from ..ir.code import ACCESSES, PURE, Function, Instruction
 from ..ir.layout import stored_bytes
 from ..ir.text import Unsupported, Value
-from .flow import Flow
+from .flow import Flow, Loop
 from .locals import interleave
 from .shapes import Grouping, Kind, Shapes
 from .spinning import spin_loops
@@ -26,6 +26,7 @@ _LARGEST_WITH_TWO_WIDTHS = 120
 _LARGEST_WITH_WARPS = 12_000  # instructions
 _LARGEST = 60_000
 _MOST_SCATTERED = 40  # loads and stores
+_SUMS_THAT_REPAY = 8  # vector operations, for one such access
 _PRIVATE_BYTES, _INTERLEAVED_BYTES = 7 << 20, 4 << 20  # of a worker's stack, which has 16 MiB
 
 
@@ -155,15 +156,45 @@ def _require_gain(flow: Flow, shapes: Shapes) -> None:
     """A vector makes a scattered access lane by lane, which is slow to compile and to run."""
     if any(item.op == "maths" for item in flow.function):
         return  # vectors of those repay it
-    scattered = []
+    scattered, with_locals = [], set()
     for item in flow.function:
-        if item.op in ("load", "store") and origins(flow, item.operands[0]) != {"local"}:
+        if item.op in ("load", "store"):
             shape = shapes[item.operands[0]]
-            if shape.kind == Kind.VARYING or abs(shape.stride) > stored_bytes(item.accessed_type):
+            if origins(flow, item.operands[0]) == {"local"}:
+                with_locals.add(item.block)
+            elif shape.kind == Kind.VARYING or abs(shape.stride) > stored_bytes(item.accessed_type):
                 scattered.append(item)
-    if len(scattered) > _MOST_SCATTERED:
-        reason = f"has the first of {len(scattered)} accesses in which threads are not adjacent"
-        raise Unsupported(reason, scattered[0].place)
+    if len(scattered) <= _MOST_SCATTERED:
+        return
+    arithmetic = [
+        item
+        for item in flow.function
+        if item.op in PURE and item.op != "offset" and shapes[item.value].kind == Kind.VARYING
+    ]
+    if len(arithmetic) > _SUMS_THAT_REPAY * len(scattered):
+        return
+    for loop in flow.loops:  # any of them may be where the time goes
+        is_innermost = not any(each.blocks < loop.blocks for each in flow.loops)
+        if is_innermost and with_locals & loop.blocks:
+            continue  # it walks a thread's own array, so it is short
+        costly = _usual_blocks(flow, loop, {item.block for item in scattered} & loop.blocks)
+        gain = sum(item.block in loop.blocks for item in arithmetic)
+        if gain > _SUMS_THAT_REPAY * sum(item.block in costly for item in scattered):
+            return
+    reason = f"has the first of {len(scattered)} accesses in which threads are not adjacent"
+    raise Unsupported(reason, scattered[0].place)
+
+
+def _usual_blocks(flow: Flow, loop: Loop, labels: set[str]) -> set[str]:
+    """Those of a loop's blocks that each turn goes through, or that are in a loop of their own."""
+    inner = [each for each in flow.loops if each.blocks < loop.blocks]
+    return {
+        label
+        for label in labels
+        if label == loop.header
+        or any(label in each.blocks for each in inner)
+        or loop.latch not in flow.reached_from([loop.header], [label])
+    }
 
 
 def _require_free_waits(flow: Flow, shapes: Shapes) -> None:
