@@ -361,6 +361,15 @@ def test_gathered_adds_are_exact_even_after_a_launch_that_failed(q, kind, step):
         np.testing.assert_array_equal(bins.to_host(), step * np.bincount(data, minlength=size))
 
 
+def test_a_gathered_add_that_faults_names_its_own_thread(q):
+    kernel = q.compile("""__device__ const int table[8] = {1, 2, 3};
+    __global__ void k(int n) {
+        if (blockIdx.x == 0 && threadIdx.x == 20) atomicAdd((int*)table + n, 1);
+    }""")["k"]
+    with pytest.raises(usmrt.KernelError, match=r"block \(0, 0, 0\), thread \(20, 0, 0\)"):
+        q.launch(kernel, 40, 96, 1).wait()
+
+
 def test_a_store_races_with_earlier_blocks_adds(run_python):
     """On one worker, the adds of all seven could still be waiting, and the store change nothing."""
     script = f"""

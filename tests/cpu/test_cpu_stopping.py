@@ -56,6 +56,21 @@ def test_a_kernel_that_never_ends_is_cancelled(request, mode, name):
     assert cell[0] == 7
 
 
+@pytest.mark.parametrize("mode", ["rig", "checked"])
+def test_the_host_sees_every_add_of_a_kernel_that_never_ends(request, mode):
+    rig = request.getfixturevalue(mode)
+    started, deadline = rig.zeros(2), time.monotonic() + 20
+    source = """__global__ void k(int* started, int turns) {
+        for (int i = 0; i < turns; ++i) atomicAdd(started, 1);
+        while (true);
+    }"""
+    rig.compile(source).launch("k", 4096, 32, started, 3)
+    while started[0] < 3 * 32 and time.monotonic() < deadline:
+        time.sleep(0.001)
+    cancel(rig, rig.stream)
+    assert started[0] >= 3 * 32
+
+
 def test_cancelling_leaves_other_streams_alone(rig):
     module, ours, theirs = rig.compile(ENDLESS), rig.zeros(2), rig.zeros(2)
     other = rig.new_stream()

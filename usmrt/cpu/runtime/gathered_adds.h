@@ -17,11 +17,15 @@ public:
     void add(uintptr_t address, uint64_t value, size_t nbytes) {
         Sum& sum = sums_[address / word_bytes % capacity];
         if (sum.address != address || sum.nbytes != nbytes) {
-            sum.send();
+            if (sum.value) {
+                sum.send();
+            }
+            Sum{address, value, nbytes}.send();  // at once, so that a fault names this thread
             sum = {address, 0, nbytes};
             is_empty_ = false;
+        } else {
+            sum.value += value;
         }
-        sum.value += value;
     }
 
     void send() {

@@ -154,6 +154,8 @@ def _adds_that_can_wait(flow: Flow, used: set[str]) -> list[Instruction]:
         return []  # a target may be the block's own memory after all
     blocks = flow.function.blocks
     later = flow.reached_from(label for add in adds for label in blocks[add.block][-1].labels)
+    if later - flow.leading_to(label for label, block in blocks.items() if not block[-1].labels):
+        return []  # a thread may never end, and the host may be watching
     following = {item for label in later for item in blocks[label]}
     for add in adds:
         following.update(blocks[add.block][blocks[add.block].index(add) :])
