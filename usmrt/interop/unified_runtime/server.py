@@ -43,7 +43,10 @@ class _AfterExitHandlers:
 
 
 def start(tables: int, description: str, is_embedded: int, before_shutdown: int = 0) -> int:
-    """Gives the address of `int dispatch(int index, const uint64_t *words)`, or null."""
+    """Gives the address of `int dispatch(int index, const uint64_t *words)`, or null.
+
+    A shim that an earlier version built gives no `before_shutdown`.
+    """
     if is_embedded and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # importing `signal` took it from the host
     if _callbacks:

@@ -26,7 +26,7 @@ _LARGEST_WITH_TWO_WIDTHS = 120
 _LARGEST_WITH_WARPS = 12_000  # instructions
 _LARGEST = 60_000
 _MOST_SCATTERED = 40  # loads and stores
-_SUMS_THAT_REPAY = 8  # vector operations, for one such access
+_ARITHMETIC_THAT_REPAYS = 8  # vector operations, for one such access
 _PRIVATE_BYTES, _INTERLEAVED_BYTES = 7 << 20, 4 << 20  # of a worker's stack, which has 16 MiB
 
 
@@ -171,7 +171,7 @@ def _require_gain(flow: Flow, shapes: Shapes) -> None:
         for item in flow.function
         if item.op in PURE and item.op != "offset" and shapes[item.value].kind == Kind.VARYING
     ]
-    if len(arithmetic) > _SUMS_THAT_REPAY * len(scattered):
+    if len(arithmetic) > _ARITHMETIC_THAT_REPAYS * len(scattered):
         return
     for loop in flow.loops:  # any of them may be where the time goes
         is_innermost = not any(each.blocks < loop.blocks for each in flow.loops)
@@ -179,7 +179,7 @@ def _require_gain(flow: Flow, shapes: Shapes) -> None:
             continue  # it walks a thread's own array, so it is short
         costly = _usual_blocks(flow, loop, {item.block for item in scattered} & loop.blocks)
         gain = sum(item.block in loop.blocks for item in arithmetic)
-        if gain > _SUMS_THAT_REPAY * sum(item.block in costly for item in scattered):
+        if gain > _ARITHMETIC_THAT_REPAYS * sum(item.block in costly for item in scattered):
             return
     reason = f"has the first of {len(scattered)} accesses in which threads are not adjacent"
     raise Unsupported(reason, scattered[0].place)

@@ -62,7 +62,6 @@ def get_device_info(device: Device, query: Query) -> None:
 
 
 @functools.cache
-@functools.cache
 def memory_size(device: Device) -> int:
     host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return device.info.total_memory or host
