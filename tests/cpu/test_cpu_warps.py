@@ -123,6 +123,11 @@ def test_random_kernels_agree_with_unoptimised_fibres(q):
     assert sum("vectors" in text for text in executions) >= 6
 
 
+def test_a_loops_result_is_kept_in_a_kernel_that_also_spins(q):
+    different, executions = random_kernels.compare(q, [10652, 12248])
+    assert not different and all("vectors" in text for text in executions)
+
+
 def test_the_comparison_notices_a_broken_mask(q, monkeypatch, tmp_path):
     monkeypatch.setenv("USMRT_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(values.Values, "blend", lambda self, kind, mask, chosen, other: chosen)

@@ -125,6 +125,8 @@ class Instructions:
         if values.shapes[keep.value].kind != Kind.VARYING:
             return values.own(operand)
         vector = values.vector(operand)
+        if keep.value.name not in self.homes.stored:
+            return vector  # only its own block uses it, so the lanes that are off do not matter
         if not any(map(values.shapes.is_left_unevenly, keep.labels)):
             return vector
         return values.blend(operand.type, values.mask, vector, self.fetch(keep.value))
