@@ -57,12 +57,8 @@ def test_an_interrupt_ends_the_compile_and_its_process(toolchain, monkeypatch):
         threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
 
     monkeypatch.setattr(isolation._Process, "send", send_and_interrupt)
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            build(Source.load(ENDLESS), toolchain)
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    with pytest.raises(KeyboardInterrupt):
+        build(Source.load(ENDLESS), toolchain)
     with pytest.raises(ProcessLookupError):
         os.kill(*pids, 0)
 

@@ -65,9 +65,9 @@ class Meetings:
         if loop is None:
             return None
         meetings = [item for item in self._within(loop.blocks) if self._has_no_mask(item)]
-        inner = [other for other in flow.loops if other.blocks < loop.blocks]
+        inner = flow.blocks_of_inner_loops(loop)
         if all(
-            is_unavoidable(flow, loop, block) and not any(block in other.blocks for other in inner)
+            is_unavoidable(flow, loop, block) and block not in inner
             for block in {item.block for item in meetings}
         ):
             return None

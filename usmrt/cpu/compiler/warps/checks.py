@@ -11,8 +11,7 @@ from ..ir.code import PURE, Instruction
 from ..ir.layout import stored_bytes
 from ..ir.places import Place
 from ..ir.text import Value
-from .flow import Flow
-from .intrinsics import ROOTS
+from .intrinsics import ROOTS, base_and_offset
 from .plan import Target
 from .values import Values
 
@@ -63,7 +62,7 @@ class Checks:
                     continue
                 nbytes, place = stored_bytes(item.accessed_type), self._sites.places[item.place]
                 if values.is_uniform(item.operands[0]) and nbytes % 4 == 0:
-                    base, start = _base_and_offset(values.flow, item.operands[0])
+                    base, start = base_and_offset(item.operands[0], values.flow.definitions)
                     rows[item] = by_end.pop((base, start, place), [])
                     rows[item].append(item)
                     by_end[base, start + nbytes, place] = rows[item]
@@ -176,15 +175,6 @@ class Checks:
             f"load ptr, ptr {hooks.address_of(hook)}, !invariant.load !{{}}"
         )
         return self._code.call(kind, function, *arguments)
-
-
-def _base_and_offset(flow: Flow, address: Value) -> tuple[Value, int]:
-    offset = 0
-    while (source := flow.definitions.get(address.name)) and source.op == "offset":
-        if (step := source.operands[1].integer) is None:
-            break
-        address, offset = source.operands[0], offset + step
-    return address, offset
 
 
 def _kind_of(access: Instruction) -> int:

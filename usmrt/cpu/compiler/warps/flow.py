@@ -50,6 +50,9 @@ class Flow:
     def earliest(self, labels: Iterable[str]) -> str:
         return min(labels, key=self.position.__getitem__)
 
+    def blocks_of_inner_loops(self, loop: Loop) -> set[str]:
+        return {label for each in self.loops if each.blocks < loop.blocks for label in each.blocks}
+
     def reached_from(self, labels: Iterable[str], avoiding: Iterable[str] = ()) -> set[str]:
         """The labels, and the blocks that can follow them."""
         found, barred = set(labels), set(avoiding)

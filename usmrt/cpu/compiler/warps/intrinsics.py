@@ -53,7 +53,7 @@ def _with_primitives(block: list[Instruction]) -> list[Instruction]:
     return kept
 
 
-def _base_and_offset(pointer: Value, definitions: dict[str, Instruction]) -> tuple[Value, int]:
+def base_and_offset(pointer: Value, definitions: dict[str, Instruction]) -> tuple[Value, int]:
     total = 0
     while (source := definitions.get(pointer.name)) and source.op == "offset":
         if (nbytes := source.operands[1].integer) is None:
@@ -67,7 +67,7 @@ def _load(
 ) -> list[Instruction] | None:
     if load.op != "load":
         return None
-    base, offset = _base_and_offset(load.operands[0], definitions)
+    base, offset = base_and_offset(load.operands[0], definitions)
     if base == function.parameters[0]:
         return [Instruction("argument", load.result, number=offset, place=load.place)]
     source = definitions.get(base.name)

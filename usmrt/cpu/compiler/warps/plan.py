@@ -11,10 +11,10 @@ from ..callees import Callees
 from ..ir.code import ACCESSES, PURE, Function, Instruction
 from ..ir.layout import stored_bytes
 from ..ir.text import Unsupported, Value
-from .flow import Flow, Loop
+from .flow import Flow
 from .locals import interleave
 from .shapes import Grouping, Kind, Shapes
-from .spinning import spin_loops
+from .spinning import is_unavoidable, spin_loops
 
 WARP_OPERATIONS = ("shuffle", "ballot", "match")
 
@@ -174,27 +174,16 @@ def _require_gain(flow: Flow, shapes: Shapes) -> None:
     if len(arithmetic) > _ARITHMETIC_THAT_REPAYS * len(scattered):
         return
     for loop in flow.loops:  # any of them may be where the time goes
-        is_innermost = not any(each.blocks < loop.blocks for each in flow.loops)
-        if is_innermost and with_locals & loop.blocks:
+        inner = flow.blocks_of_inner_loops(loop)
+        if not inner and with_locals & loop.blocks:
             continue  # it walks a thread's own array, so it is short
-        costly = _usual_blocks(flow, loop, {item.block for item in scattered} & loop.blocks)
+        labels = {item.block for item in scattered} & loop.blocks
+        costly = {each for each in labels if each in inner or is_unavoidable(flow, loop, each)}
         gain = sum(item.block in loop.blocks for item in arithmetic)
         if gain > _ARITHMETIC_THAT_REPAYS * sum(item.block in costly for item in scattered):
             return
     reason = f"has the first of {len(scattered)} accesses in which threads are not adjacent"
     raise Unsupported(reason, scattered[0].place)
-
-
-def _usual_blocks(flow: Flow, loop: Loop, labels: set[str]) -> set[str]:
-    """Those of a loop's blocks that each turn goes through, or that are in a loop of their own."""
-    inner = [each for each in flow.loops if each.blocks < loop.blocks]
-    return {
-        label
-        for label in labels
-        if label == loop.header
-        or any(label in each.blocks for each in inner)
-        or loop.latch not in flow.reached_from([loop.header], [label])
-    }
 
 
 def _require_free_waits(flow: Flow, shapes: Shapes) -> None:
