@@ -194,6 +194,20 @@ def test_a_tensor_is_an_argument_as_it_is(q, kernels, torch):
     assert torch.equal(source, result)
 
 
+@pytest.mark.parametrize("route", ["as it is", "imported", "imported backwards"])
+def test_a_tensor_follows_a_download_into_its_memory(q, kernels, torch, route):
+    source, tensor = q.asarray(COUNT, "device"), torch.zeros(N, dtype=torch.int32)
+    add_late(q, kernels, source, 1)
+    q.copy(tensor.numpy()[N // 2 :], source[N // 2 :])
+    if route == "imported backwards":
+        backwards = usmrt.from_dlpack(tensor.numpy()[::-1], q)
+        assert backwards[0] == N
+    given = tensor if route == "as it is" else usmrt.from_dlpack(tensor, q)
+    q.launch(kernels["add"], 1, N, given, 100, N)
+    q.wait()
+    assert tensor.tolist() == np.where(COUNT < N // 2, 100, COUNT + 101).tolist()
+
+
 def test_arguments_that_a_kernel_cannot_take(q, kernels, torch):
     def launch(x):
         q.parallel_for(kernels["add"], 2, x, 1, 2)
