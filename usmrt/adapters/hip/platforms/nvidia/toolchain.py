@@ -86,6 +86,8 @@ class Nvrtc:
     def _compile(self, unit: Unit, prefers_vendor: bool) -> Image:
         options = self._options(unit)
         options += rtc.include_options(unit, "nvidia", self.header_dirs, prefers_vendor)
+        if prefers_vendor:
+            options.append("--diag-suppress=47")  # its headers define INT_MAX and the like again
         text = " ".join([unit.text, *unit.options])  # a -D or an -include can bring in names
         if self._choice.major >= 13 and not headers.needs_runtime_types(text):
             options += [] if "--minimal" in options else ["--minimal"]
