@@ -6,6 +6,7 @@ For each module it gives a .pxd file, and the source with a few edits that keep 
 |---|---|
 | `int`, `float`, `bool` | A C value. An `int` has 64 bits, so a user's number is `Any` until checked |
 | A class with no `__slots__`, and no base but another such | A C struct of its annotated attributes |
+| `name: Type = None`, `0` or `False` in such a class | What a new struct holds anyway. No other default is allowed |
 | A function or method | Called directly from C, unless it is special, is decorated, takes `*args` or keyword-only arguments, or holds a closure. Another compiled module can only call it, not pass it on |
 | `name: Type` in such a function | A typed local. Loop variables need one; others are inferred |
 | `NAME: Final = number` | A constant |
@@ -23,7 +24,7 @@ from pathlib import Path
 
 _BUILT_IN = {"int": "Py_ssize_t", "float": "double", "bool": "bint"}
 _CONTAINERS = {"list", "dict", "set", "tuple", "bytearray"}
-_ALIASES = {"Pointees": "dict", "Ranges": "tuple", "Edges": "list"}
+_ALIASES = {"Pointees": "dict", "Ranges": "tuple", "Edges": "list", "type": "type"}
 _CLOSURES = (ast.Lambda, ast.GeneratorExp, ast.FunctionDef, ast.Yield, ast.YieldFrom)
 
 Edit = tuple[ast.expr | ast.stmt, str]
@@ -243,6 +244,7 @@ def _class_edits(node: ast.ClassDef) -> Iterator[Edit]:
         yield above, "".join(f"@cython.{each}\n" for each in directives)
     for member in node.body:
         if isinstance(member, ast.AnnAssign):
+            assert member.value is None or not ast.literal_eval(member.value), ast.unparse(member)
             yield member, "pass"
         elif getattr(member, "name", "") == "__del__" and "short_lived" in marks:
             line, start = member.lineno, member.col_offset

@@ -7,14 +7,14 @@ import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from types import BuiltinFunctionType, FunctionType
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, Final, Self, SupportsIndex, get_args
 
 import numpy as np
 
 from . import timing
 from .adapter import Advice
-from .arrays.array import Array
+from .arrays.array import Array, array_of
 from .arrays.casting import Mismatch
 from .arrays.creation import contents
 from .arrays.encoding import Pointees, encode
@@ -136,15 +136,15 @@ class Queue:
 
     def malloc_shared(self, shape: Any, dtype: Any = "float64") -> Array:
         """Uninitialised memory that both the host and kernels use, and that moves between them."""
-        return Array(self._allocate("shared", planned(shape, dtype)))
+        return array_of(self._allocate("shared", planned(shape, dtype)))
 
     def malloc_device(self, shape: Any, dtype: Any = "float64") -> Array:
         """Uninitialised memory on the device. The host reaches it only through copies."""
-        return Array(self._allocate("device", planned(shape, dtype)))
+        return array_of(self._allocate("device", planned(shape, dtype)))
 
     def malloc_host(self, shape: Any, dtype: Any = "float64") -> Array:
         """Uninitialised pinned host memory. Kernels reach it over the bus."""
-        return Array(self._allocate("host", planned(shape, dtype)))
+        return array_of(self._allocate("host", planned(shape, dtype)))
 
     def zeros(self, shape: Any, dtype: Any = "float64", kind: Kind = "shared") -> Array:
         region = self._allocate(kind, planned(shape, dtype))
@@ -157,12 +157,12 @@ class Queue:
             fill_region(self._target, region, pattern, (), WRITE | INITIALISE, stores)
         else:
             write(region, None, None, True)
-        return Array(region)
+        return array_of(region)
 
     def empty_like(self, a: Array | NDArray, kind: Kind | None = None) -> Array:
         """Uninitialised memory of the array's shape and dtype, and by default of its kind."""
         shape, dtype = _layout_of(a)
-        return Array(self._allocate(kind or _kind_of(a), planned(shape, dtype)))
+        return array_of(self._allocate(kind or _kind_of(a), planned(shape, dtype)))
 
     def zeros_like(self, a: Array | NDArray, kind: Kind | None = None) -> Array:
         shape, dtype = _layout_of(a)
@@ -181,7 +181,7 @@ class Queue:
             upload(self._target, region, values, (), WRITE | INITIALISE, stores)
         else:
             write(region, values, stores, True)
-        return Array(region)
+        return array_of(region)
 
     def image(
         self,
@@ -576,6 +576,8 @@ def _give_hint(owner: Owner, use: Use, advice: Any, stream: Stream) -> None:
 def _is_lazy(fn: Any) -> bool:
     if type(fn) is FunctionType:
         return bool(fn.__code__.co_flags & _LAZY_FLAGS)
+    if type(fn) is MethodType:
+        return _is_lazy(fn.__func__)
     return type(fn) is not BuiltinFunctionType and any([test(fn) for test in _LAZY_FUNCTIONS])
 
 

@@ -74,6 +74,8 @@ class Scheduler(Target):
             self.check_open()
             _check_alive(work.uses)
             stream = self.place(work, needs, any_order)
+            if not needs.points and self._is_routine(work, stream):
+                return self._issue_routine(work, stream, any_order)
             if work.initialises and _must_defer(work, stream, needs):
                 # New memory needs no host task to have run, and the task may be what made it.
                 needs, any_order = needs_of(depends_on, self.timeline), True
@@ -117,7 +119,6 @@ class Scheduler(Target):
         `is_prompt` says that its turn has come, and that its memory is where it must be.
         """
         point: Point
-        store: Store
         commands = _NOTHING
         self.timeline.section.begin_turn()
         try:
@@ -133,18 +134,11 @@ class Scheduler(Target):
                 interruption = self._call_driver(work, stream, commands)
         finally:
             self.timeline.section.end_turn()
-        if work.stores is not None:
-            for store in work.stores:
-                store.apply()
-        if work.epilogue is not None:
-            stream.after(number, work.epilogue)
-        if interruption is not None:
-            raise interruption
+        _after_issue(work, stream, number, interruption)
 
     def check_open(self) -> None:
-        self.timeline.check_open()
-        if self.refusal is not None:
-            raise DeviceError(self.refusal)
+        if self.refusal is not None or self.timeline.refusal is not None:
+            raise DeviceError(self.timeline.refusal or self.refusal)
 
     def close(self) -> bool:
         """Says whether it was open. Needs the section."""
@@ -180,6 +174,27 @@ class Scheduler(Target):
 
     def __del__(self) -> None:
         self.return_streams()
+
+    def _is_routine(self, work: Work, stream: Stream) -> bool:
+        """Whether a command that follows no other stream needs only the driver's call."""
+        if stream.issued != stream.submitted or stream.deferred_from or stream.preparations:
+            return False
+        if stream.is_shared or self.is_timed or self.space.check:
+            return False
+        if work.action is not None or work.task is not None:
+            return False
+        return are_ready(work.uses, stream) if work.kernels else _stay_put(work.uses)
+
+    def _issue_routine(self, work: Work, stream: Stream, any_order: bool) -> Event:
+        self.record(work, stream, any_order, BEHIND)
+        number = stream.submitted
+        interruption = stream.issue(work.commands, not work.kernels, work.is_brief)
+        if work.stores is not None or work.epilogue is not None or interruption is not None:
+            _after_issue(work, stream, number, interruption)
+        self.space.counters.launches += work.kernels
+        event = new_event(self.timeline, stream, number, None)
+        stream.tidy()
+        return event
 
     def _issue_now(self, work: Work, stream: Stream, needs: Needs, any_order: bool) -> Event:
         point: Point
@@ -431,6 +446,25 @@ class _Pending(Deferred):
 
     def drop(self) -> None:
         self.scheduler.issue(new_work([], []), self.stream, self.number, self.needs, None, False)
+
+
+def _after_issue(work: Work, stream: Stream, number: int, interruption: Any) -> None:
+    store: Store
+    if work.stores is not None:
+        for store in work.stores:
+            store.apply()
+    if work.epilogue is not None:
+        stream.after(number, work.epilogue)
+    if interruption is not None:
+        raise interruption
+
+
+def _stay_put(uses: list[Use]) -> bool:
+    use: Use
+    for use in uses:
+        if use.chunk.placement is not None:
+            return False
+    return True
 
 
 def _must_defer(work: Work, stream: Stream, needs: Needs) -> bool:

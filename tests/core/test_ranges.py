@@ -84,3 +84,26 @@ def test_strided_copies_and_fills(views, kind, dtype):
     q.fill(origin(source), 77)
     origin(data)[...] = 77
     np.testing.assert_array_equal(source.to_host(), data)
+
+
+bounds = st.none() | st.integers(-6, 6)
+key_items = st.integers(-6, 6) | st.builds(slice, bounds, bounds, st.sampled_from([None, None, 2]))
+
+
+@quick
+@given(
+    st.lists(st.integers(0, 5), max_size=3), key_items | st.lists(key_items, max_size=4).map(tuple)
+)
+def test_integers_and_slices_select_what_numpys_do(shape, key):
+    model = np.arange(np.prod(shape, dtype=int), dtype=np.int16).reshape(shape)
+    array = usmrt.Queue("cpu").asarray(model)
+    try:
+        expected = model[key]
+    except IndexError:
+        with pytest.raises(IndexError):
+            array[key]
+        return
+    part = array[key]
+    assert isinstance(part, usmrt.Array) == isinstance(expected, np.ndarray)
+    assert np.shape(part) == expected.shape
+    assert np.array_equal(part, expected)

@@ -13,7 +13,7 @@ from ..errors import ArgumentError, PointerError
 from ..memory.chunk import Kind
 from ..memory.ledger import INITIALISE, WRITE
 from ..support.dtypes import DType, brief, checked_dtype, checked_shape, is_bfloat16
-from ..support.raw import NOT_SMALL, small
+from ..support.raw import small
 from . import casting, display, indexing, operators
 from .casting import Mismatch
 from .creation import converted, indexed, refusal, spread
@@ -22,7 +22,7 @@ from .encoding import Pointees
 from .exchange import exporting
 from .host import expose_for_good, read, view, write
 from .pointees import store_of
-from .region import HasRegion, NDArray, Region, allocate, like, new_region, region_of
+from .region import HasRegion, NDArray, Region, allocate, like, new_array, new_region, region_of
 from .transfer import copy_region
 from .values import as_complex, release_values, set_value_at, value_at
 
@@ -164,7 +164,7 @@ class Array(HasRegion):
                 return indexing.gather(region_of(self), key)
         part = _select(region_of(self), key)
         if part.shape or isinstance(key, str) or _has_ellipsis(key):
-            return Array(part)
+            return array_of(part)
         return value_at(part)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -324,9 +324,13 @@ class Array(HasRegion):
             raise ArgumentError(f"not possible on {brief(self)} without a copy: {error}") from None
 
 
+def array_of(region: Region) -> Array:
+    return cast(Array, new_array(Array, region))
+
+
 def _select(region: Region, key: Any) -> Region:
     region.chunk()
-    part = _rows(region, key) if region.shape and region.nbytes and region.strides is None else None
+    part = _block(region, key) if region.nbytes and region.strides is None else None
     if part is not None:
         return part
     if not isinstance(key, str):
@@ -336,8 +340,25 @@ def _select(region: Region, key: Any) -> Region:
     return region.part(indexed(region.ghost(), key))
 
 
+def _block(region: Region, key: Any) -> Region | None:
+    """The commonest keys of a contiguous array, without the round trip to NumPy.
+
+    They are integers, and at most one slice, which comes last.
+    """
+    part: Region | None = region
+    if type(key) is not tuple:
+        return _rows(region, key)
+    is_sliced: bool = False
+    for item in key:
+        if part is None or is_sliced:
+            return None
+        part, is_sliced = _rows(part, item), type(item) is slice
+    return part
+
+
 def _rows(region: Region, key: Any) -> Region | None:
-    """The commonest keys of a contiguous array, without the round trip to NumPy."""
+    if not region.shape:
+        return None
     count: int = region.shape[0]
     row = region.nbytes // count
     if type(key) is slice:
@@ -348,9 +369,10 @@ def _rows(region: Region, key: Any) -> Region | None:
         shape = (stop - start,) + region.shape[1:]  # noqa: RUF005
     else:
         start = small(key)
-        stop = start + 1
-        if start == NOT_SMALL or not 0 <= start < count:
+        if not -count <= start < count:
             return None
+        start += count if start < 0 else 0
+        stop = start + 1
         shape = region.shape[1:]
     address = region.address + start * row
     return new_region(region.allocation, address, shape, region.element, (stop - start) * row)
@@ -366,6 +388,8 @@ def _is_basic(key: Any) -> bool:
     if type(key) is int or type(key) is slice or isinstance(key, str):
         return True
     for item in key if isinstance(key, tuple) else (key,):
+        if type(item) is int or type(item) is slice:
+            continue
         is_index = isinstance(item, _INDICES) and not isinstance(item, bool)
         if not (is_index or item is None or item is Ellipsis):
             return False

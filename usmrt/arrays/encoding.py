@@ -53,6 +53,7 @@ _COMPLEX = frozenset([complex, np.complex64, np.complex128])
 _NUMPYS = (np.ndarray, np.generic)
 _SEQUENCES = (list, tuple, np.ndarray)
 _FEW_ITEMS: Final = 64  # NumPy converts more than these sooner than a loop does
+_EXACT_UP_TO: Final = 2**53  # a double holds every integer as large
 _void: Any = np.void
 _ndarray: Any = np.ndarray
 _uint16: Any = np.uint16
@@ -201,8 +202,15 @@ def _as_double_to_narrow(value: Any) -> float:
 
 
 def _encode_real(value: Any, size: int, name: Any, data: bytearray, at: int) -> None:
+    double: float
     try:
-        put_real(data, at, size, _as_double(value) if size == 8 else _as_double_to_narrow(value))
+        if type(value) is float:
+            double = value
+        elif -_EXACT_UP_TO <= small(value) <= _EXACT_UP_TO:
+            double = small(value)
+        else:
+            double = _as_double(value) if size == 8 else _as_double_to_narrow(value)
+        put_real(data, at, size, double)
     except OverflowError:
         raise Mismatch(f"that overflows {name}") from None
 

@@ -40,7 +40,7 @@ class Region:
 
     def chunk(self) -> Chunk:
         """Raises if the memory is gone."""
-        self.space().timeline.check_open()
+        cast(Owner, self.allocation.owner).space.timeline.check_open()
         if self.allocation.chunk is None:
             raise PointerError(f"the array of {self.describe()} at {self.address:#x} was freed")
         return self.allocation.chunk
@@ -125,6 +125,13 @@ class HasRegion:
 
 def region_of(array: HasRegion) -> Region:
     return array._region
+
+
+def new_array(kind: type[HasRegion], region: Region) -> Any:
+    """`kind(region)`, in half the time."""
+    array: HasRegion = kind.__new__(kind)
+    array._region = region
+    return array
 
 
 def planned(shape: Any, dtype: Any) -> Region:

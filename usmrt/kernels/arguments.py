@@ -36,16 +36,24 @@ def bind(plan: Plan, call: KernelCall, args: tuple[Any, ...], indirect: Any, is_
     data = call.arguments = new_bytes(plan.size)
     work = new_work([call], [])
     work.kernels = 1
-    is_indirect = plan.is_indirect
-    index = 0
+    is_indirect: bool = plan.is_indirect
+    index: int = 0
     try:
         for slot in plan.slots:
-            if slot.pointer is not None:
-                is_indirect |= _add_pointer(work, plan, slot, args[index], data, is_live)
-            elif slot.element.pointer_offsets or slot.fields:
-                is_indirect |= _add_struct(work, plan, slot, args[index], data)
+            value = args[index]
+            if slot.pointer is None and not slot.has_pointers:
+                encode(value, slot.element, data, slot.offset, _UNUSED)
+            elif slot.pointer is None:
+                is_indirect |= _add_struct(work, plan, slot, value, data)
+            elif not isinstance(value, HasRegion):
+                is_indirect |= _add_other_pointer(work, plan, slot, value, data, is_live)
             else:
-                encode(args[index], slot.element, data, slot.offset, _UNUSED)
+                is_indirect |= _add_array(work, plan, slot.pointer, region_of(value), data)
+            if (
+                slot.pointer is not None
+                and get_word(data, slot.offset) & slot.pointer.alignment - 1
+            ):
+                raise _misaligned(slot.pointer, data)
             index += 1
     except (Mismatch, PointerError) as problem:
         param = plan.params[index]
@@ -91,50 +99,43 @@ def _make_findable(work: Work) -> None:
             use.allocation.make_findable()
 
 
-def _add_pointer(
+def _add_other_pointer(
     work: Work, plan: Plan, slot: Slot, value: Any, data: bytearray, is_live: bool
 ) -> bool:
     """Says whether the argument makes the kernel indirect, as do the functions below."""
     operand: Operand
     pointer = slot.pointer
     assert pointer is not None
-    is_indirect = False
-    if isinstance(value, HasRegion):
-        is_indirect = _add_array(work, plan, pointer, region_of(value), data)
-    elif pointer.is_image:
+    if pointer.is_image:
         raise Mismatch(_NO_IMAGE)
-    elif not is_foreign(value):
+    if not is_foreign(value):
         encode(value, slot.element, data, slot.offset, {})
         if not pointer.is_code:
             _reach_address(work, plan, get_word(data, slot.offset), pointer.mode, False)
-    elif not is_live:
+        return False
+    if not is_live:
         raise Mismatch(
             f"a graph cannot keep a {type(value).__name__}; import it first, with "
             "usmrt.from_dlpack(it, queue)"
         )
-    else:
-        operand = take_operand(work, plan, value)
-        if operand.region is not None:
-            is_indirect = _add_array(work, plan, pointer, operand.region, data)
-        else:
-            is_indirect = _check_element(pointer, operand.element)
-            put_integer(data, slot.offset, 8, operand.address)
-            memory, end = plan.owner.space.foreign_memory, operand.address + operand.nbytes
-            work.uses.append(new_use(memory, operand.address, end, pointer.mode, None))
-    address = get_word(data, slot.offset)
-    if address & pointer.alignment - 1:
-        raise Mismatch(f"{address:#x} is not aligned to {pointer.alignment} bytes")
-    return is_indirect
+    operand = take_operand(work, plan, value)
+    if operand.region is not None:
+        return _add_array(work, plan, pointer, operand.region, data)
+    put_integer(data, slot.offset, 8, operand.address)
+    memory, end = plan.owner.space.foreign_memory, operand.address + operand.nbytes
+    work.uses.append(new_use(memory, operand.address, end, pointer.mode, None))
+    return operand.element is not pointer.usual and _check_element(pointer, operand.element)
 
 
 def _add_array(work: Work, plan: Plan, pointer: Pointer, region: Region, data: bytearray) -> bool:
     if pointer.is_image:
         _add_image(work, plan, pointer, region, data)
         return False
-    check_contiguous(region)
+    if region.strides is not None:
+        check_contiguous(region)
     _reach_array(work, plan, region, pointer.mode)
     put_integer(data, pointer.offset, 8, region.address)
-    return _check_element(pointer, region.element)
+    return region.element is not pointer.usual and _check_element(pointer, region.element)
 
 
 def _add_image(work: Work, plan: Plan, pointer: Pointer, region: Region, data: bytearray) -> None:
@@ -202,6 +203,7 @@ def _reach_address(work: Work, plan: Plan, address: int, mode: int, may_be_an_en
 def _check_element(pointer: Pointer, element: Element) -> bool:
     for known in pointer.accepted:
         if known is element:
+            pointer.usual = element
             return False
     declared = pointer.declared
     if not may_point_to(declared, element.dtype):
@@ -213,6 +215,11 @@ def _check_element(pointer: Pointer, element: Element) -> bool:
         return True
     pointer.accepted = [element, *pointer.accepted[: _MAX_ACCEPTED - 1]]
     return False
+
+
+def _misaligned(pointer: Pointer, data: bytearray) -> Mismatch:
+    address = get_word(data, pointer.offset)
+    return Mismatch(f"{address:#x} is not aligned to {pointer.alignment} bytes")
 
 
 def _wrong_count(plan: Plan, count: int) -> str:

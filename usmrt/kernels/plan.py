@@ -36,6 +36,7 @@ class Pointer:
     is_image: bool
     is_code: bool
     accepted: list[Element]  # the dtypes of arrays that need no second look
+    usual: Element | None  # the last of them to be given
 
     def __init__(self, declared: Param | PointerField, offset: int, modes: tuple[int, int]) -> None:
         self.declared = declared
@@ -45,6 +46,7 @@ class Pointer:
         self.is_code = declared.role == "code"
         self.alignment = getattr(declared, "pointee_alignment", 1)
         self.accepted = []
+        self.usual = None
 
 
 @final
@@ -56,6 +58,7 @@ class Slot:
     element: Element
     pointer: Pointer | None
     fields: list[Pointer]
+    has_pointers: bool
 
     def __init__(self, param: Param, offset: int, modes: tuple[int, int]) -> None:
         """`modes` are those of a pointer, and of a pointer to const."""
@@ -70,6 +73,7 @@ class Slot:
             if self.element.form == INTEGER or self.element.form == BFLOAT16:
                 self.element = Element(bfloat16_bits if param.is_bfloat16 else param.dtype)
                 self.element.is_parameter = True
+        self.has_pointers = bool(self.fields or self.element.pointer_offsets)
 
 
 @final
@@ -163,18 +167,23 @@ class Plan:
         call.name = self.name
         call.function = self._handle
         call.offsets = self.offsets
-        call.x = _extent("grid", grid, 0)
-        call.block_x = _extent("block", block, 0)
+        call.x, call.block_x, call.shared = small(grid), small(block), small(shared)
         call.y = call.z = call.block_y = call.block_z = 1
-        if type(grid) is not int:
-            call.y, call.z = _extent("grid", grid, 1), _extent("grid", grid, 2)
-        if type(block) is not int:
-            call.block_y, call.block_z = _extent("block", block, 1), _extent("block", block, 2)
+        if not 0 < call.x < _HUGE:
+            axes = _axes_of("grid", grid)
+            call.x = capped_count("grid", axes[0], 1)
+            call.y = capped_count("grid", axes[1], 1) if len(axes) > 1 else 1
+            call.z = capped_count("grid", axes[2], 1) if len(axes) > 2 else 1
+        if not 0 < call.block_x < _HUGE:
+            axes = _axes_of("block", block)
+            call.block_x = capped_count("block", axes[0], 1)
+            call.block_y = capped_count("block", axes[1], 1) if len(axes) > 1 else 1
+            call.block_z = capped_count("block", axes[2], 1) if len(axes) > 2 else 1
         if 1.0 * call.block_x * call.block_y * call.block_z > self.max_block_size:
+            threads = math.prod(map(operator.index, _axes_of("block", block)))
             raise LaunchError(
-                f"a block of {brief(math.prod(map(operator.index, _axes(block))))} threads is too "
-                f"large for {self.name} on {self.device.selector}: the limit is "
-                f"{self.max_block_size}"
+                f"a block of {brief(threads)} threads is too large for {self.name} on "
+                f"{self.device.selector}: the limit is {self.max_block_size}"
             )
         if call.x > self._plain_grid or call.block_x > self._plain_block:
             self._check_axis(0, call.x, call.block_x, grid)
@@ -182,7 +191,8 @@ class Plan:
             self._check_axis(1, call.y, call.block_y, grid)
         if call.z > self._plain_grid or call.block_z > self._plain_block:
             self._check_axis(2, call.z, call.block_z, grid)
-        call.shared = capped_count("shared", shared, 0)
+        if call.shared:
+            call.shared = capped_count("shared", shared, 0)
         if call.shared > self.max_shared:
             raise self.too_much_shared(operator.index(shared))
         if self._checks_grid:
@@ -267,7 +277,7 @@ class Plan:
         most = self._max_grid[axis]
         most = min(most, self._max_grid_threads // threads)
         if blocks > most:
-            given = brief(operator.index(_axes(grid)[axis]))
+            given = brief(operator.index(_axes_of("grid", grid)[axis]))
             raise LaunchError(f"grid.{'xyz'[axis]} is {given}, and the limit is {most}")
 
     def _use_variable(self, name: str, home: Module) -> None:
@@ -298,13 +308,9 @@ def capped_count(what: str, value: Any, least: int) -> int:
     return min(number, _HUGE) if number >= least else min(checked_count(what, value, least), _HUGE)
 
 
-def _axes(value: Any) -> Any:
-    return value if isinstance(value, (tuple, list)) else (value,)
-
-
-def _extent(what: str, value: Any, axis: int) -> int:
+def _axes_of(what: str, value: Any) -> tuple[Any, ...]:
     if not isinstance(value, (tuple, list)):
-        return 1 if axis else capped_count(what, value, 1)
+        return (value,)
     if not 1 <= len(value) <= 3:
         raise LaunchError(f"{what} has one to three dimensions, not {brief(value)}")
-    return capped_count(what, value[axis], 1) if axis < len(value) else 1
+    return tuple(value)

@@ -20,27 +20,41 @@ class History:
     everything: Chunk
     """Every command reads this chunk, and an indirect kernel writes it."""
     _own_ledgers: dict[Any, Ledger] | None  # a graph's; the context's are on the chunks
+    _overall: Ledger  # that of `everything`
 
     def __init__(self, graph_of: History | None) -> None:
         self.everything = token() if graph_of is None else graph_of.everything
         self._own_ledgers = None if graph_of is None else {}
+        self._overall = self.ledger_of(self.everything)
 
     def ledger_of(self, chunk: Chunk) -> Ledger:
-        return self._ledger(chunk)
+        ledger: Ledger | None
+        if self._own_ledgers is None:
+            if chunk.ledger is None:
+                chunk.ledger = new_ledger(_MOST_SPANS)
+            return chunk.ledger
+        key: Any = chunk
+        if chunk.slab.is_import:
+            key = chunk.ledger  # which imports that overlap have in common
+        ledger = self._own_ledgers.get(key)
+        if ledger is None:
+            ledger = self._own_ledgers[key] = new_ledger(0)
+        return ledger
 
     def add_conflicts(self, needs: Needs, uses: list[Use]) -> None:
         """Adds the commands that write what these uses read, or touch what they write."""
         use: Use
+        ledger: Ledger | None
         for use in uses:
-            ledger = self._ledger(use.chunk)
+            ledger = use.chunk.ledger
+            if ledger is None or self._own_ledgers is not None:
+                ledger = self.ledger_of(use.chunk)
             if not _repeats(ledger, use.start, use.end, use.mode, needs.ignored):
                 ledger.conflicts(needs, use.start, use.end, use.mode, False)
             if ledger.visitors is not None:
                 _add_visitors(needs, ledger)
-        if uses:
-            ledger = self._ledger(self.everything)
-            if not _repeats(ledger, 0, self.everything.end, READ, needs.ignored):
-                ledger.conflicts(needs, 0, 1, READ, False)
+        if uses and not _repeats(self._overall, 0, self.everything.end, READ, needs.ignored):
+            self._overall.conflicts(needs, 0, 1, READ, False)
 
     def users(self, chunk: Chunk, start: int, end: int, mode: int, with_visitors: bool) -> Needs:
         """What the host must wait for, before it uses a range. It may leave out later commands."""
@@ -50,7 +64,7 @@ class History:
             if with_visitors and chunk.ledger.visitors is not None:
                 _add_visitors(needs, chunk.ledger)
         if chunk.slab.device is not None and not chunk.slab.is_staging:  # a kernel may reach it
-            self.ledger_of(self.everything).conflicts(needs, 0, 1, READ, True)
+            self._overall.conflicts(needs, 0, 1, READ, True)
         return needs
 
     def add_initialisers(self, needs: Needs, uses: list[Use]) -> None:
@@ -63,39 +77,29 @@ class History:
 
     def record(self, uses: list[Use], track: Track, number: int, order: int) -> None:
         use: Use
-        reads_everything = len(uses) > 0
+        ledger: Ledger | None
+        reads_everything: bool = len(uses) > 0
         for use in uses:
-            ledger = self._ledger(use.chunk)
-            _note(ledger, use.start, use.end, use.mode & ~INITIALISE, track, number, order)
+            ledger, mode = use.chunk.ledger, use.mode & ~INITIALISE
+            if ledger is None or self._own_ledgers is not None:
+                ledger = self.ledger_of(use.chunk)
+            if _repeats(ledger, use.start, use.end, mode, track):
+                cast(Access, ledger.latest).number = number
+            else:
+                ledger.note(use.start, use.end, mode, track, number, order)
             if use.mode & INITIALISE:
                 _add_initialiser(ledger, track, number)
-                _add_initialiser(self._ledger(self.everything), track, number)
+                _add_initialiser(self._overall, track, number)
             reads_everything &= use.chunk is not self.everything
-        if reads_everything:
-            _note(self._ledger(self.everything), 0, self.everything.end, READ, track, number, order)
+        if reads_everything and _repeats(self._overall, 0, self.everything.end, READ, track):
+            cast(Access, self._overall.latest).number = number
+        elif reads_everything:
+            self._overall.note(0, self.everything.end, READ, track, number, order)
 
     def record_write(self, chunk: Chunk, start: int, end: int, stream: Stream, mode: int) -> None:
         """For the stream's last command, which was not ordered by its bytes."""
         uses = [new_use(chunk, start, end, WRITE | mode, None)]
         self.record(uses, stream, stream.submitted, BESIDE)
-
-    def _ledger(self, chunk: Chunk) -> Ledger:
-        if self._own_ledgers is None and chunk.ledger is not None:
-            return chunk.ledger
-        return self._find_ledger(chunk)
-
-    def _find_ledger(self, chunk: Chunk) -> Ledger:
-        ledger: Ledger | None
-        if self._own_ledgers is None:
-            chunk.ledger = new_ledger(_MOST_SPANS)
-            return chunk.ledger
-        key: Any = chunk
-        if chunk.slab.is_import:
-            key = chunk.ledger  # which imports that overlap have in common
-        ledger = self._own_ledgers.get(key)
-        if ledger is None:
-            ledger = self._own_ledgers[key] = new_ledger(0)
-        return ledger
 
 
 @final
@@ -147,15 +151,6 @@ def _repeats(ledger: Ledger, start: int, end: int, mode: int, track: Track | Non
         and ledger.latest_start == start
         and ledger.latest_end == end
     )
-
-
-def _note(
-    ledger: Ledger, start: int, end: int, mode: int, track: Track, number: int, order: int
-) -> None:
-    if _repeats(ledger, start, end, mode, track):
-        cast(Access, ledger.latest).number = number
-    else:
-        ledger.note(start, end, mode, track, number, order)
 
 
 def _add_visitors(needs: Needs, ledger: Ledger) -> None:

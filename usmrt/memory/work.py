@@ -33,26 +33,23 @@ class Work:
 
     commands: list[Command]
     uses: list[Use]
-    kernels: int
-    is_brief: bool  # a small transfer
-    is_barrier: bool
-    initialises: bool  # it gives new memory its contents
-    is_hint: bool  # `action` alone sees to residency
-    action: Callable[[Stream], None] | None  # called in the section, as the command is decided
-    stores: list[Store] | None
-    task: Callable[[], Any] | None  # runs on the host
-    epilogue: Epilogue | None  # runs before any wait for the command returns
-    producers: list[int] | None  # the streams, or NO_STREAM, of other libraries' arguments
-    keeper: object  # lives until the command is issued
+    kernels: int = 0
+    is_brief: bool = False  # a small transfer
+    is_barrier: bool = False
+    initialises: bool = False  # it gives new memory its contents
+    is_hint: bool = False  # `action` alone sees to residency
+    action: Callable[[Stream], None] | None = None  # called in the section, as it is decided
+    stores: list[Store] | None = None
+    task: Callable[[], Any] | None = None  # runs on the host
+    epilogue: Epilogue | None = None  # runs before any wait for the command returns
+    producers: list[int] | None = None  # the streams, or NO_STREAM, of other libraries' arguments
+    keeper: object = None  # lives until the command is issued
 
 
 def new_work(commands: list[Command], uses: list[Use]) -> Work:
     work: Work = Work.__new__(Work)
     work.commands = commands
     work.uses = uses
-    work.kernels = 0
-    work.is_brief = work.is_barrier = work.initialises = work.is_hint = False
-    work.action = work.stores = work.task = work.epilogue = work.producers = work.keeper = None
     return work
 
 

@@ -37,8 +37,8 @@ class Point:
 @short_lived
 class Needs:
     points: list[Point]  # one for each track
-    ignored: Track | None  # the command's own stream, where that is known beforehand
-    _index: dict[Track, Point] | None
+    ignored: Track | None = None  # the command's own stream, where that is known beforehand
+    _index: dict[Track, Point] | None = None
 
     def add(self, track: Track, number: int) -> None:
         if track is self.ignored or not track.matters(number):
@@ -98,8 +98,7 @@ class Needs:
 
 def no_needs() -> Needs:
     needs: Needs = Needs.__new__(Needs)
-    needs.ignored = None
-    needs.clear()
+    needs.points = _NO_POINTS
     return needs
 
 

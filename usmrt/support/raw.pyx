@@ -4,13 +4,13 @@ import os
 
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.pythread cimport (
     PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock, PyThread_get_thread_ident,
     PyThread_release_lock,
 )
+from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, nanosleep, timespec
@@ -19,7 +19,6 @@ from .section cimport release_gil, take_gil
 
 cdef extern from "Python.h":
     PyObject* PyTuple_GET_ITEM(object items, Py_ssize_t at)
-    Py_ssize_t PyLong_AsSsize_t(PyObject* value)
     int PyFloat_Pack2(double value, char* to, int is_little_endian) except -1
     int PyFloat_Pack4(double value, char* to, int is_little_endian) except -1
     int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, int) nogil
@@ -64,58 +63,24 @@ ctypedef struct ExchangeTable:
     int (*current_stream)(int, int32_t, word*) except -1
 
 
-cpdef word small(value) noexcept:
-    cdef int overflows = 1
-    cdef word number = 0
-    if type(value) is int:
-        number = PyLong_AsLongLongAndOverflow(value, &overflows)
-    return -0x7FFFFFFFFFFFFFFFLL if overflows or number < -0x7FFFFFFFFFFFFFFFLL else number
-
-
 cpdef bytearray new_bytes(word nbytes):
     cdef bytearray data = PyByteArray_FromStringAndSize(NULL, nbytes)
     memset(PyByteArray_AS_STRING(data), 0, nbytes)
     return data
 
 
-cpdef void put_integer(bytearray data, word at, word size, word value) noexcept:
-    cdef char* to = PyByteArray_AS_STRING(data) + at
-    if size == 8:  # a constant size is one store
-        memcpy(to, &value, 8)
-    elif size == 4:
-        memcpy(to, &value, 4)
-    else:
-        memcpy(to, &value, size)
-
-
 cpdef put_real(bytearray data, word at, word size, double value):
+    cdef float single
     cdef char* to = PyByteArray_AS_STRING(data) + at
     if size == 8:
         memcpy(to, &value, 8)
+    elif size == 4 and -FLT_MAX <= value <= FLT_MAX:
+        single = <float>value
+        memcpy(to, &single, 4)
     elif size == 4:
         PyFloat_Pack4(value, to, 1)
     else:
         PyFloat_Pack2(value, to, 1)
-
-
-cpdef word get_word(bytearray data, word at) noexcept:
-    cdef word value
-    memcpy(&value, PyByteArray_AS_STRING(data) + at, 8)
-    return value
-
-
-cpdef word address_of_bytes(bytearray data) noexcept:
-    return <word>PyByteArray_AS_STRING(data)
-
-
-cpdef word address_of(array) noexcept:
-    # NumPy's ABI puts the pointer right behind the object's header.
-    return (<word*>(<char*><void*>array + sizeof(PyObject)))[0]
-
-
-cpdef bint is_contiguous(array) noexcept:
-    # The flags are six words further on.
-    return (<int*>(<char*><void*>array + sizeof(PyObject) + 6 * sizeof(word)))[0] & 1
 
 
 cpdef void copy_memory(word destination, word source, word nbytes) noexcept:
@@ -213,7 +178,7 @@ cdef class Caller:
         cdef void** pointers = <void**>alloca((count + 1) * sizeof(void*))
         pointers[0] = NULL
         for i in range(count):
-            pointers[i] = PyByteArray_AS_STRING(arguments) + PyLong_AsSsize_t(PyTuple_GET_ITEM(offsets, i))
+            pointers[i] = PyByteArray_AS_STRING(arguments) + small(<object>PyTuple_GET_ITEM(offsets, i))
         cdef void* state = release_gil()
         cdef int status = self.activate() or (<Launch>function)(
             kernel, x, y, z, block_x, block_y, block_z, shared, stream, pointers, NULL

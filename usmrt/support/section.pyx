@@ -206,16 +206,21 @@ cdef inline void resume_collector() noexcept:
         PyGC_Enable()
 
 
+cdef inline bint holds_collector() noexcept:
+    cdef Visits* visits = &this_thread
+    return visits.depth and not visits.stack[visits.depth - 1].is_paused
+
+
 cdef void* release_gil() noexcept:
     """The collector has one switch for all threads, and those that run meanwhile need it."""
-    if this_thread.depth and not current_visit().is_paused:
+    if holds_collector():
         resume_collector()
     return PyEval_SaveThread()
 
 
 cdef void take_gil(void* state) noexcept:
     PyEval_RestoreThread(<PyThreadState*>state)
-    if this_thread.depth and not current_visit().is_paused:
+    if holds_collector():
         pause_collector()
 
 
