@@ -806,6 +806,7 @@ def mirror(bench):
     bench.need(MIRRORED_MEMORY)
     nbytes = 2 * bench.call("mirror_granularity")
     mirror = bench.call("create_mirror", nbytes)
+    assert bench.call("pin_mirror", mirror, 0, nbytes)  # or a copy of it may block
     yield mirror, nbytes
     bench.call("destroy_mirror", mirror, nbytes)
 
