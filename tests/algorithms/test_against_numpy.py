@@ -143,6 +143,39 @@ def test_sort_of_keys_in_order_but_for_one_pair(q, n, at, descending):
     assert_same_bits(values, x.view("u4")[stable_order(x, descending)])
 
 
+@pytest.mark.parametrize(("dtype", "has_values"), [("f4", True), ("i4", False), ("f4", False)])
+@pytest.mark.parametrize("flaw", ["none", "tie", "swap"])
+@pytest.mark.parametrize(("n", "descending"), [(2, False), (301, True), (131_074, False)])
+def test_sort_of_keys_that_are_backwards(q, dtype, has_values, flaw, n, descending):
+    x = (np.arange(n) - n // 2).astype(dtype) * (1 if descending else -1)
+    pair = [n // 2 - 1, n // 2]
+    if flaw != "none":
+        x[pair] = [0.0, -0.0] if flaw == "tie" else x[pair[::-1]]
+    keys, values = q.asarray(x), q.asarray(np.arange(n, dtype="u4")) if has_values else None
+    algorithms.sort(q, keys, values, descending=descending)
+    assert_same_bits(keys, x[stable_order(x, descending)])
+    if has_values:
+        assert_same_bits(values, stable_order(x, descending).astype("u4"))
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x.reshape(330, 420).T,
+        lambda x: x.reshape(420, 330)[::-1, 3:-4:2].T,
+        lambda x: x.reshape(60, 77, 30).T,
+        lambda x: x.reshape(7, 900, 22)[:, :, ::-1].T[:, 5:],
+        lambda x: x.reshape(-1, 2).T,
+    ],
+)
+def test_scan_from_and_into_a_transpose(q, view):
+    x = np.random.default_rng(0).integers(-9, 10, 138_600, dtype="i4")
+    a = q.asarray(x)
+    algorithms.scan(q, view(a), out=view(a))
+    view(x)[...] = np.cumsum(view(x)).reshape(view(x).shape)
+    assert_same_bits(a, x)
+
+
 @pytest.mark.parametrize("dtype", dtypes("f4")[::2], ids=str)
 @any_length
 def test_select(any_q, dtype, n, seed):

@@ -134,7 +134,7 @@ class _RadixSort:
         self.program = program = programs.compiled(q, geometry, source, "keys", "radix_sort")
         self.count, self.offsets = program["sort_count"], program["sort_offsets"]
         self.scatter, self.finish = program["sort_scatter"], program["sort_finish"]
-        self.inspect = program["sort_inspect"] if geometry.threads == 1 else None
+        self.inspects = geometry.threads == 1
         self.progress = self.finish.params[-1].pointee
 
     def run(
@@ -150,11 +150,13 @@ class _RadixSort:
         in_chunk = q.malloc_device(_RADIX * tiles, np.uint32)
         progress = q.malloc_device(1, self.progress)
         passes = self.passes if n > 1 else 0
-        if passes and self.inspect is not None:
+        if passes and self.inspects:
+            inspect, reverse = self.program["sort_inspect"], self.program["sort_reverse"]
             q.launch(
-                self.inspect, chunks, threads, keys, n, chunk, descending, in_chunk,
+                inspect, chunks, threads, keys, n, chunk, descending, in_chunk,
                 depends_on=depends_on, indirect=False,
             )  # fmt: skip
+            q.launch(reverse, chunks, threads, keys, values, n, chunk, in_chunk, indirect=False)
         for byte in range(passes):
             q.launch(
                 self.count, chunks, threads, keys, spare_keys, n, chunk, byte, progress, counts,

@@ -54,30 +54,60 @@ struct Offsets {
 
 #if THREADS == 1  // a chunk is one tile
 
+// What a chunk's keys, and the next one after them, may turn out to be.
+constexpr unsigned IN_ORDER = 1, BACKWARDS = 2;
+
 // Runs before the first pass. With one tile to a chunk, `in_chunk` is free to hold its answers.
 __global__ void __launch_bounds__(THREADS)
-    sort_inspect(const Element* elements, Index n, Index chunk, bool descending,
-                 unsigned* is_in_order) {
+    sort_inspect(const Element* elements, Index n, Index chunk, bool descending, unsigned* trends) {
     constexpr Index RUN = 256;  // keys between branches
+    constexpr bool TIES_DIFFER = HAS_VALUES || KIND == 'f';  // and so must not be turned round
     const Key* keys = reinterpret_cast<const Key*>(elements);
     const Key *lesser_keys = keys + descending, *greater_keys = keys + !descending;
-    unsigned faults = 0;
-    for (Index at = chunk_begin(chunk), end = chunk_end(chunk, n - 1); at < end && !faults;) {
-        for (Index stop = lesser(at + RUN, end); at < stop; ++at) {
-            faults |= order_of(greater_keys[at]).is_below(order_of(lesser_keys[at]));
+    auto never = [=](auto is_fault) {
+        unsigned faults = 0;
+        for (Index at = chunk_begin(chunk), end = chunk_end(chunk, n - 1); at < end && !faults;) {
+            for (Index stop = lesser(at + RUN, end); at < stop; ++at) {
+                faults |= is_fault(order_of(lesser_keys[at]), order_of(greater_keys[at]));
+            }
         }
+        return !faults;
+    };
+    bool never_falls = never([](Order a, Order b) { return b.is_below(a); });
+    bool never_rises =
+        never([](Order a, Order b) { return TIES_DIFFER ? !b.is_below(a) : a.is_below(b); });
+    trends[blockIdx.x] = IN_ORDER * never_falls | BACKWARDS * never_rises;
+}
+
+__device__ inline unsigned trend_of_all(const unsigned* trends) {
+    unsigned trend = IN_ORDER | BACKWARDS;
+    for (unsigned block = 0; block < gridDim.x; ++block) trend &= trends[block];
+    return trend;
+}
+
+template <class V> __device__ inline void reverse_chunk(void* memory, Index n, Index chunk) {
+    V* items = static_cast<V*>(memory);
+    for (Index at = chunk_begin(chunk), end = chunk_end(chunk, n / 2); at < end; ++at) {
+        V item = items[at];
+        items[at] = items[n - 1 - at];
+        items[n - 1 - at] = item;
     }
-    is_in_order[blockIdx.x] = !faults;
+}
+
+// Runs next. Keys that were backwards are then in order.
+__global__ void __launch_bounds__(THREADS)
+    sort_reverse(Element* keys, void* values, Index n, Index chunk, const unsigned* trends) {
+    if (trend_of_all(trends) != BACKWARDS) return;
+    reverse_chunk<Key>(keys, n, chunk);
+    if (HAS_VALUES) reverse_chunk<Value>(values, n, chunk);
 }
 
 __device__ inline void count_chunk(const Key* in, Index at, Index end, Digits digits, Index* counts,
-                                   const unsigned* is_in_order) {
+                                   const unsigned* trends) {
     // Several tables, so that a run of one digit is not a chain of loads and stores.
     constexpr int TABLES = 4;
     unsigned tables[TABLES][RADIX] = {};
-    unsigned is_sorted = 1;
-    for (unsigned block = 0; block < gridDim.x; ++block) is_sorted &= is_in_order[block];
-    if (is_sorted) {  // then count one digit for all, so that nothing moves
+    if (trend_of_all(trends)) {  // in order by now: one digit for all, so that nothing moves
         tables[0][0] = end - at;
         at = end;
     }
