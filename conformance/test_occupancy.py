@@ -33,6 +33,7 @@ def test_occupancy_falls_as_blocks_grow(q, k):
 def test_a_block_that_does_not_fit_has_no_occupancy(q, k, program):
     assert k.mark.occupancy(2 * q.device.max_block_size) == 0
     assert k.mark.occupancy(64, q.device.max_shared_memory + 1) == 0
+    assert k.mark.occupancy(2**70) == k.mark.occupancy(64, 2**70) == 0
     assert program["bounded"].occupancy(256) == 0
     assert program["tiled"].occupancy(64, q.device.max_shared_memory - 4096) == 0
 
@@ -88,8 +89,9 @@ def test_parallel_for_uses_the_best_block_and_remembers_it(q, k):
         (lambda block: -8, "-8"),
         (lambda block: 2.5, "2.5"),
         (2**30, "no block size fits"),
+        (2**70, "no block size fits"),
     ],
-    ids=["raises", "never fits", "negative", "fraction", "too many bytes"],
+    ids=["raises", "never fits", "negative", "fraction", "too many bytes", "over 64 bits"],
 )
 def test_shared_memory_that_cannot_work_is_a_launch_error(q, k, shared, cause):
     with pytest.raises(usmrt.LaunchError, match=cause):

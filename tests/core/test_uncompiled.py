@@ -45,6 +45,14 @@ def test_compiled_methods_keep_their_documentation():
     assert "dynamic shared memory" in usmrt.Queue.launch.__doc__
 
 
+def test_an_integer_becomes_a_float_as_it_does_in_c():
+    result = run_python(
+        f"import runpy; runpy.run_path({str(HERE / 'uncompiled.py')!r}); import usmrt\n"
+        "usmrt.Queue('cpu').zeros(1, 'f2')[0] = 70_000"
+    )
+    assert "ArgumentError: 70000 cannot be stored as float16" in result.stderr
+
+
 @pytest.mark.slow
 def test_conformance_passes_uncompiled():
     chapters = ("queues", "events", "copies", "ordering", "residency", "graphs_update", "lifetime")

@@ -207,7 +207,7 @@ def _encode_real(value: Any, size: int, name: Any, data: bytearray, at: int) -> 
         if type(value) is float:
             double = value
         elif -_EXACT_UP_TO <= small(value) <= _EXACT_UP_TO:
-            double = small(value)
+            double = float(small(value))
         else:
             double = _as_double(value) if size == 8 else _as_double_to_narrow(value)
         put_real(data, at, size, double)

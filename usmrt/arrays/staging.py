@@ -55,8 +55,7 @@ def upload(
     use = destination.written(mode)
     space = destination.space()
     if target.is_live and space.pageable.ledger is not None and destination.nbytes:
-        bounds = _pageable(space, source, READ)
-        wait_for_downloads(space, bounds.start, bounds.end)
+        _wait_for_downloads(space, source)
     return _transfer(target, use, stores, True, True).run(destination, source, depends_on)
 
 
@@ -222,13 +221,11 @@ def _pageable(space: Space, array: NDArray, mode: int) -> Use:
     return use
 
 
-def wait_for_downloads(space: Space, start: int, end: int) -> None:
-    """Those into this host memory, whose last step only a wait carries out."""
-    if space.pageable.ledger is None:
-        return
+def _wait_for_downloads(space: Space, source: NDArray) -> None:
+    use = _pageable(space, source, READ)
     space.section.enter()
     try:
-        needs = space.history.users(space.pageable, start, end, READ, False)
+        needs = space.history.users(space.pageable, use.start, use.end, READ, False)
         needs = space.timeline.as_seen_here(needs)
     finally:
         space.section.leave()

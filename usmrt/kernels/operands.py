@@ -16,7 +16,6 @@ from ..arrays.casting import Mismatch
 from ..arrays.elements import Element, element_of
 from ..arrays.exchange import capsules, importing
 from ..arrays.region import Region
-from ..arrays.staging import wait_for_downloads
 from ..device import index_of, info_of
 from ..errors import ExchangeError
 from ..memory.work import NO_STREAM, Work
@@ -99,7 +98,6 @@ def take_operand(work: Work, plan: Plan, value: Any) -> Operand:
     if not _locate(operand, plan, value, producer) or _is_known(plan, operand):
         _import(operand, plan, value, producer)
     elif operand.stream == NO_STREAM:
-        wait_for_downloads(plan.owner.space, operand.address, operand.address + operand.nbytes)
         if work.epilogue is None:
             keep = work.epilogue = _Keep()
             keep.arrays = []

@@ -233,14 +233,14 @@ class Plan:
             answer = self._may_poll = answer()
         return bool(answer)
 
-    def resident_blocks(self, block: int, shared: int) -> int:
+    def resident_blocks(self, block: Any, shared: Any) -> int:
         """On one compute unit."""
         if block > self.function.max_block_size or shared > self.max_shared:
             return 0
         adapter = self.owner.space.timeline.adapter
         return adapter.occupancy(index_of(self.device), self._handle, block, shared)
 
-    def cooperative_blocks(self, block: int, shared: int) -> int:
+    def cooperative_blocks(self, block: Any, shared: Any) -> int:
         if not self.resident_blocks(block, shared):
             return 0
         adapter = self.owner.space.timeline.adapter
@@ -311,6 +311,7 @@ def capped_count(what: str, value: Any, least: int) -> int:
 def _axes_of(what: str, value: Any) -> tuple[Any, ...]:
     if not isinstance(value, (tuple, list)):
         return (value,)
-    if not 1 <= len(value) <= 3:
+    axes = tuple(value)
+    if not 1 <= len(axes) <= 3:
         raise LaunchError(f"{what} has one to three dimensions, not {brief(value)}")
-    return tuple(value)
+    return axes

@@ -12,13 +12,12 @@ import numpy as np
 from ...device import Device, index_of, info_of
 from ...errors import ArgumentError, Error, ExchangeError, PointerError
 from ...memory.chunk import Allocation, Chunk, lone_chunk
-from ...memory.ledger import READ, WRITE
+from ...memory.ledger import WRITE
 from ...memory.space import Owner, Space
 from ...streams.foreign import Precede, handle_of
 from ...support.dtypes import brief, checked_dtype
 from ...support.section import shield
 from ..region import HasRegion, Region, allocate, planned, region_of
-from ..staging import wait_for_downloads
 from . import capsules
 from .capsules import CPU, CUDA, CUDA_HOST, CUDA_MANAGED, ROCM, ROCM_HOST, Description, DLDevice
 
@@ -73,11 +72,7 @@ def take(owner: Owner, device: Device, array: Any, is_visit: bool) -> Region:
     with space.section:
         shield()
         space.timeline.check_open()
-        region = _track(owner, device, description, region, is_visit)
-    if is_on_host(description.device):
-        bounds = region.use(READ)
-        wait_for_downloads(space, bounds.start, bounds.end)
-    return region
+        return _track(owner, device, description, region, is_visit)
 
 
 def _by_dlpack(space: Space, device: Device, array: Any, claimed: DLDevice) -> Description:
