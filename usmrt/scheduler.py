@@ -73,6 +73,8 @@ class Scheduler(Target):
         try:
             self.check_open()
             _check_alive(work.uses)
+            if not any_order and (work.producers is not None or self.space.heap.imports.chunks):
+                work.follows_download = self.add_aliases(needs, work)
             stream = self.place(work, needs, any_order)
             if not needs.points and self._is_routine(work, stream):
                 return self._issue_routine(work, stream, any_order)
@@ -100,6 +102,9 @@ class Scheduler(Target):
             stream = self._choose(work, needs, any_order)
         self.order.add_fence(needs, any_order)
         return stream
+
+    def add_aliases(self, needs: Needs, work: Work) -> bool:
+        return self.space.add_aliases(needs, work.uses)
 
     def record(self, work: Work, stream: Stream, any_order: bool, order: int) -> None:
         stream.submitted += 1
@@ -229,7 +234,7 @@ class Scheduler(Target):
         entry.stream = stream
         entry.number = stream.submitted + 1
         entry.needs = needs
-        entry.has_task = work.task is not None
+        entry.has_task = work.task is not None or work.follows_download
         entry.awaited = None
         entry.scheduler = self
         entry.work = work
@@ -420,6 +425,13 @@ class Service(Scheduler):
         self.streams.append(stream)
         return stream
 
+    def add_aliases(self, needs: Needs, work: Work) -> bool:
+        found = no_needs()
+        follows_download = self.space.add_aliases(found, work.uses)
+        seen = self.timeline.as_seen_here(found)
+        needs.merge(seen)
+        return follows_download and not seen.are_met()
+
     def record(self, work: Work, stream: Stream, any_order: bool, order: int) -> None:
         # Inside a host task it runs ahead of later commands, so it cannot stand for them.
         stream.submitted += 1
@@ -434,7 +446,8 @@ class _Pending(Deferred):
 
     def run_task(self) -> None:
         clock, task = self.scheduler.clock, self.work.task
-        assert task is not None
+        if task is None:  # it only had to wait on the host
+            return
         if clock is not None and self.stamps is not None:
             stamp = clock.stamp(self.stream.handle)
             self.stamps.append(stamp)
@@ -468,7 +481,7 @@ def _stay_put(uses: list[Use]) -> bool:
 
 
 def _must_defer(work: Work, stream: Stream, needs: Needs) -> bool:
-    if work.task is not None or stream.deferred_from:
+    if work.task is not None or work.follows_download or stream.deferred_from:
         return True
     return len(needs.points) > 0 and any_deferred(needs)
 

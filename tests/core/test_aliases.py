@@ -1,6 +1,7 @@
 """NumPy arrays on the context's memory, and copies of awkward shapes."""
 
 import ctypes
+import threading
 
 import numpy as np
 import pytest
@@ -77,3 +78,80 @@ def test_tall_strided_arrays_are_copied_along_their_long_axis(q):
     q.fill(a[:, ::2], 1)
     data[:, ::2] = 1
     assert (a.to_host() == data).all()
+
+
+def sevens(q, count=8):
+    return q.asarray(np.full(count, 7, np.uint32), "device")
+
+
+@pytest.mark.parametrize("is_imported_first", [False, True])
+@pytest.mark.parametrize("is_one_queue", [False, True])
+def test_an_import_of_a_part_follows_a_download_of_the_whole(q, is_imported_first, is_one_queue):
+    other = q if is_one_queue else usmrt.Queue(context=q.context)
+    add, source, data = q.compile(KERNELS)["add"], sevens(q), np.zeros(8, np.uint32)
+    gate = threading.Event()
+    part = usmrt.from_dlpack(data[:4], q) if is_imported_first else None
+    other.host_task(gate.wait)
+    other.copy(data, source)
+    part = part if is_imported_first else usmrt.from_dlpack(data[:4], q)
+    launched = q.launch(add, 1, 4, part, 4, 100)
+    assert not launched.done
+    gate.set()
+    q.wait()
+    other.wait()
+    assert data.tolist() == [107] * 4 + [7] * 4
+
+
+def test_a_download_of_the_whole_follows_a_kernel_on_an_import_of_a_part(q):
+    other, gate = usmrt.Queue(context=q.context), threading.Event()
+    add, source, data = q.compile(KERNELS)["add"], sevens(q), np.zeros(8, np.uint32)
+    other.host_task(lambda: gate.wait(0.1))
+    other.launch(add, 1, 4, usmrt.from_dlpack(data[:4], q), 4, 100)
+    q.copy(data, source).wait()
+    other.wait()
+    assert data.tolist() == [7] * 8
+
+
+def test_a_host_task_may_download_and_launch(q):
+    add, source, data = q.compile(KERNELS)["add"], sevens(q), np.zeros(8, np.uint32)
+
+    def task():
+        q.copy(data, source)
+        q.launch(add, 1, 8, usmrt.from_dlpack(data, q), 8, 100)
+
+    q.host_task(task).wait()
+    q.wait()
+    assert data.tolist() == [107] * 8
+
+
+def test_a_graph_orders_a_download_and_a_later_import(q):
+    add, source, data = q.compile(KERNELS)["add"], sevens(q), np.zeros(8, np.uint32)
+    unordered = usmrt.Queue(context=q.context, in_order=False)
+    with unordered.capture() as graph:
+        unordered.copy(data, source)
+        unordered.launch(add, 1, 8, usmrt.from_dlpack(data, q), 8, 100)
+    unordered.replay(graph).wait()
+    assert data.tolist() == [107] * 8
+
+
+def test_an_import_leaves_a_downloads_error_to_its_queue(q):
+    source, data = sevens(q), np.zeros(8, np.uint32)
+    q.host_task(lambda: 1 / 0)
+    q.copy(data, source)
+    usmrt.from_dlpack(data, q)
+    with pytest.raises(ZeroDivisionError):
+        q.wait()
+
+
+def test_many_downloads_do_not_hold_up_the_arrays_between_theirs(q):
+    other, gate = usmrt.Queue(context=q.context), threading.Event()
+    source, target, rows = sevens(q), sevens(q), np.zeros((600, 8), np.uint32)
+    blocker = other.host_task(lambda: gate.wait(20))
+    for row in rows[::2]:
+        other.copy(row, source)
+    q.copy(target, rows[1])
+    q.fill(usmrt.from_dlpack(rows[3], q), 1).wait()
+    assert not blocker.done
+    gate.set()
+    other.wait()
+    assert rows[:5, 0].tolist() == [7, 0, 7, 1, 7]

@@ -54,7 +54,7 @@ def upload(
     """`source` has the region's shape and layout."""
     use = destination.written(mode)
     space = destination.space()
-    if target.is_live and space.pageable.ledger is not None and destination.nbytes:
+    if target.is_live and space.history.ledger_of(space.pageable).spans and destination.nbytes:
         _wait_for_downloads(space, source)
     return _transfer(target, use, stores, True, True).run(destination, source, depends_on)
 

@@ -80,7 +80,7 @@ class Recording:
 
     def edges(self) -> Edges:
         if not self._are_edges_current:
-            edges = find_edges(self.steps, self.in_order, self.owner.space.history)
+            edges = find_edges(self.steps, self.in_order, self.owner.space)
             if edges != self._edges:
                 self._instances = {}
             self._edges, self._are_edges_current = edges, True

@@ -64,6 +64,10 @@ class Imports:
             if not self._bounds[bits]:
                 del self._bounds[bits]
 
+    def ledgers(self, start: int, end: int) -> list[Ledger]:
+        """Those of the imports that may overlap a range."""
+        return [group.ledger for _, _, group in self.groups.overlapping(start, end)]
+
     def find(self, address: int) -> Chunk | None:
         """The largest live import that an address falls in."""
         if self.groups.find(address) is None:

@@ -140,6 +140,7 @@ class Ledger:
     initialisers: Needs | None
     visitors: dict[Any, int] | None  # other libraries' streams that may use it at any time
     most_spans: int  # beyond it the older ones are merged; 0 for no limit
+    is_exact: bool  # the limit rises instead, since its spans are of unrelated arrays
     latest: Access | None
     """The last use, if it was of just this range and followed its conflicts.
 
@@ -246,6 +247,8 @@ class Ledger:
             if _any_matters(span.accesses) or _any_matters(span.hidden or []):
                 live.append(span)
         self.spans = live
+        if self.is_exact:
+            self.most_spans = max(2 * len(live), _SEARCHED)
         if len(live) <= self.most_spans * 3 // 4:
             return
         ages = []
@@ -271,6 +274,7 @@ def new_ledger(most_spans: int) -> Ledger:
     ledger.spans = []
     ledger.initialisers = ledger.visitors = ledger.latest = None
     ledger.most_spans = most_spans
+    ledger.is_exact = False
     ledger._uses = 0
     return ledger
 

@@ -75,6 +75,7 @@ class Space:
         self.check = check
         self.is_traced = False
         self.pageable = token()
+        self.history.ledger_of(self.pageable).is_exact = True
         self.foreign_memory = token()
         self.whole_device = token()
         self.scratch_owner = Owner(self)
@@ -94,6 +95,8 @@ class Space:
             shield()
             recording.refuse_host_access(use)
         needs = self.history.users(use.chunk, use.start, use.end, use.mode, True)
+        if use.chunk.slab.is_import:
+            needs.merge(self.history.users(self.pageable, use.start, use.end, use.mode, False))
         needs = self.timeline.as_seen_here(needs)
         task, ledger = use.chunk.task, use.chunk.ledger
         if task and ledger is not None and task == self.timeline.task_ticket():
@@ -102,6 +105,24 @@ class Space:
             ledger.conflicts(users, use.start, use.end, use.mode, True)
             self.timeline.add_queued_by(task, needs, users)
         return needs
+
+    def add_aliases(self, needs: Needs, uses: list[Use]) -> bool:
+        """Adds the conflicts of memory that is a NumPy array to a copy, and an import or a tensor.
+
+        Says whether the host must wait for them: only a wait takes a download's last step.
+        """
+        use: Use
+        copies = no_needs()
+        for use in uses:
+            if use.chunk is self.pageable and self.heap.imports.chunks:
+                shield()
+                for ledger in self.heap.imports.ledgers(use.start, use.end):
+                    ledger.conflicts(needs, use.start, use.end, use.mode, False)
+            elif use.chunk.slab.is_import or use.chunk is self.foreign_memory:
+                ledger = self.history.ledger_of(self.pageable)
+                ledger.conflicts(copies, use.start, use.end, use.mode, False)
+        needs.merge(copies)
+        return not copies.are_met()
 
     def review(self, uses: list[Use], device: Device, kernel: str) -> list[Use] | None:
         """Refuses, or warns of, memory that a kernel on this device cannot use as it will.

@@ -38,6 +38,7 @@ class Work:
     is_barrier: bool = False
     initialises: bool = False  # it gives new memory its contents
     is_hint: bool = False  # `action` alone sees to residency
+    follows_download: bool = False  # into its memory, so it is issued once that has finished
     action: Callable[[Stream], None] | None = None  # called in the section, as it is decided
     stores: list[Store] | None = None
     task: Callable[[], Any] | None = None  # runs on the host
