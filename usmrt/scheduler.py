@@ -73,7 +73,7 @@ class Scheduler(Target):
         try:
             self.check_open()
             _check_alive(work.uses)
-            if not any_order and (work.producers is not None or self.space.heap.imports.chunks):
+            if not any_order and (work.producers is not None or self.space.heap.has_imported):
                 work.follows_download = self.add_aliases(needs, work)
             stream = self.place(work, needs, any_order)
             if not needs.points and self._is_routine(work, stream):

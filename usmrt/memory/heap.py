@@ -55,6 +55,7 @@ class Heap:
     limit: int | None
     slabs: IntervalMap[Slab]
     imports: Imports
+    has_imported: bool = False  # ever; it is quicker to ask than `imports`
     visitors: Visitors
     pools: dict[tuple[Device, str], Pool]
     staging: dict[Device, Pool]
@@ -128,6 +129,7 @@ class Heap:
         slab.chunks.append(chunk)
         shield()
         if slab.is_import:
+            self.has_imported = True
             self.imports.add(chunk, self.history.ledger_of(chunk))
         self._register(slab)
         if self.check and not slab.is_import:
