@@ -24,7 +24,8 @@ def wordcount(*files):
 
 def test_wordcount_on_ten_megabytes_of_source():
     files, size = [], 0
-    for path in sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py")):
+    # Twice over, since Debian's library, which has no tests in it, is a little smaller.
+    for path in sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py")) * 2:
         if size < 10_000_000 and path.read_bytes().isascii():
             files.append(path)
             size += path.stat().st_size
