@@ -142,8 +142,9 @@ class Scheduler(Target):
         _after_issue(work, stream, number, interruption)
 
     def check_open(self) -> None:
-        if self.refusal is not None or self.timeline.refusal is not None:
-            raise DeviceError(self.timeline.refusal or self.refusal)
+        self.timeline.check_open()
+        if self.refusal is not None:
+            raise DeviceError(self.refusal)
 
     def close(self) -> bool:
         """Says whether it was open. Needs the section."""
@@ -194,8 +195,7 @@ class Scheduler(Target):
         self.record(work, stream, any_order, BEHIND)
         number = stream.submitted
         interruption = stream.issue(work.commands, not work.kernels, work.is_brief)
-        if work.stores is not None or work.epilogue is not None or interruption is not None:
-            _after_issue(work, stream, number, interruption)
+        _after_issue(work, stream, number, interruption)
         self.space.counters.launches += work.kernels
         event = new_event(self.timeline, stream, number, None)
         stream.tidy()

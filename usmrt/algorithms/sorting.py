@@ -134,7 +134,6 @@ class _RadixSort:
         self.program = program = programs.compiled(q, geometry, source, "keys", "radix_sort")
         self.count, self.offsets = program["sort_count"], program["sort_offsets"]
         self.scatter, self.finish = program["sort_scatter"], program["sort_finish"]
-        self.inspects = geometry.threads == 1
         self.progress = self.finish.params[-1].pointee
 
     def run(
@@ -150,7 +149,7 @@ class _RadixSort:
         in_chunk = q.malloc_device(_RADIX * tiles, np.uint32)
         progress = q.malloc_device(1, self.progress)
         passes = self.passes if n > 1 else 0
-        if passes and self.inspects:
+        if passes and threads == 1:
             inspect, reverse = self.program["sort_inspect"], self.program["sort_reverse"]
             q.launch(
                 inspect, chunks, threads, keys, n, chunk, descending, in_chunk,

@@ -40,7 +40,7 @@ class Region:
 
     def chunk(self) -> Chunk:
         """Raises if the memory is gone."""
-        cast(Owner, self.allocation.owner).space.timeline.check_open()
+        self.space().timeline.check_open()
         if self.allocation.chunk is None:
             raise PointerError(f"the array of {self.describe()} at {self.address:#x} was freed")
         return self.allocation.chunk

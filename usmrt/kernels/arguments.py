@@ -41,19 +41,18 @@ def bind(plan: Plan, call: KernelCall, args: tuple[Any, ...], indirect: Any, is_
     try:
         for slot in plan.slots:
             value = args[index]
-            if slot.pointer is None and not slot.has_pointers:
-                encode(value, slot.element, data, slot.offset, _UNUSED)
-            elif slot.pointer is None:
+            if slot.pointer is not None:
+                if isinstance(value, HasRegion):
+                    is_indirect |= _add_array(work, plan, slot.pointer, region_of(value), data)
+                else:
+                    is_indirect |= _add_other_pointer(work, plan, slot, value, data, is_live)
+                address, alignment = get_word(data, slot.offset), slot.pointer.alignment
+                if address & alignment - 1:
+                    raise Mismatch(f"{address:#x} is not aligned to {alignment} bytes")
+            elif slot.element.pointer_offsets or slot.fields:
                 is_indirect |= _add_struct(work, plan, slot, value, data)
-            elif not isinstance(value, HasRegion):
-                is_indirect |= _add_other_pointer(work, plan, slot, value, data, is_live)
             else:
-                is_indirect |= _add_array(work, plan, slot.pointer, region_of(value), data)
-            if (
-                slot.pointer is not None
-                and get_word(data, slot.offset) & slot.pointer.alignment - 1
-            ):
-                raise _misaligned(slot.pointer, data)
+                encode(value, slot.element, data, slot.offset, _UNUSED)
             index += 1
     except (Mismatch, PointerError) as problem:
         param = plan.params[index]
@@ -131,8 +130,7 @@ def _add_array(work: Work, plan: Plan, pointer: Pointer, region: Region, data: b
     if pointer.is_image:
         _add_image(work, plan, pointer, region, data)
         return False
-    if region.strides is not None:
-        check_contiguous(region)
+    check_contiguous(region)
     _reach_array(work, plan, region, pointer.mode)
     put_integer(data, pointer.offset, 8, region.address)
     return region.element is not pointer.usual and _check_element(pointer, region.element)
@@ -215,11 +213,6 @@ def _check_element(pointer: Pointer, element: Element) -> bool:
         return True
     pointer.accepted = [element, *pointer.accepted[: _MAX_ACCEPTED - 1]]
     return False
-
-
-def _misaligned(pointer: Pointer, data: bytearray) -> Mismatch:
-    address = get_word(data, pointer.offset)
-    return Mismatch(f"{address:#x} is not aligned to {pointer.alignment} bytes")
 
 
 def _wrong_count(plan: Plan, count: int) -> str:

@@ -58,7 +58,6 @@ class Slot:
     element: Element
     pointer: Pointer | None
     fields: list[Pointer]
-    has_pointers: bool
 
     def __init__(self, param: Param, offset: int, modes: tuple[int, int]) -> None:
         """`modes` are those of a pointer, and of a pointer to const."""
@@ -73,7 +72,6 @@ class Slot:
             if self.element.form == INTEGER or self.element.form == BFLOAT16:
                 self.element = Element(bfloat16_bits if param.is_bfloat16 else param.dtype)
                 self.element.is_parameter = True
-        self.has_pointers = bool(self.fields or self.element.pointer_offsets)
 
 
 @final

@@ -10,7 +10,6 @@ from cpython.pythread cimport (
     PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock, PyThread_get_thread_ident,
     PyThread_release_lock,
 )
-from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, nanosleep, timespec
@@ -70,13 +69,9 @@ cpdef bytearray new_bytes(word nbytes):
 
 
 cpdef put_real(bytearray data, word at, word size, double value):
-    cdef float single
     cdef char* to = PyByteArray_AS_STRING(data) + at
     if size == 8:
         memcpy(to, &value, 8)
-    elif size == 4 and -FLT_MAX <= value <= FLT_MAX:
-        single = <float>value
-        memcpy(to, &single, 4)
     elif size == 4:
         PyFloat_Pack4(value, to, 1)
     else:
